@@ -1,0 +1,47 @@
+"""Cascading-style taps, schemes, pipes and SQL for Apache Beam.
+
+Names load on first use: importing Beam takes a second, which `headrace --help` should not pay.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from headrace.core.errors import (
+    DatabaseError,
+    DataError,
+    Error,
+    IntegrityError,
+    InterfaceError,
+    InternalError,
+    NotSupportedError,
+    OperationalError,
+    ProgrammingError,
+    Warning,
+)
+
+_HOMES = {
+    "headrace.core.bad_records": "BadRecord",
+    "headrace.core.fields": "Fields",
+    "headrace.core.sink_mode": "SinkMode",
+    "headrace.dbapi": "connect apilevel threadsafety paramstyle Connection Cursor Date Time Timestamp"
+    " DateFromTicks TimeFromTicks TimestampFromTicks Binary STRING BINARY NUMBER DATETIME ROWID",
+    "headrace.pipeline.query": "Sql",
+    "headrace.pipeline.read": "Read",
+    "headrace.pipeline.rows": "FromRows ToRows WithFields",
+    "headrace.pipeline.write": "Write",
+    "headrace.schemes.avro": "Avro",
+    "headrace.schemes.csv": "Csv TextDelimited",
+    "headrace.schemes.json": "Json",
+    "headrace.schemes.lines": "TextLine",
+    "headrace.schemes.orc": "OrcFile SearchArgumentFactory StructTypeInfoBuilder",
+    "headrace.schemes.parquet": "Parquet",
+    "headrace.taps.hfs": "Hfs",
+    "headrace.taps.partition_tap": "PartitionTap",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'headrace' has no attribute {name!r}")
+    return getattr(import_module(_HOME_OF[name]), name)

@@ -1,0 +1,1 @@
+"""What every layer shares: types, fields, predicates, casts, bad records, settings and errors."""

@@ -1,0 +1,21 @@
+"""Makes and cuts Arrow batches."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from headrace.core.fields import Fields
+
+
+def batch_of(fields: Fields, columns: Sequence[pa.Array], rows: int) -> pa.RecordBatch:
+    """A batch that keeps its row count even with no columns, as `count(*)` asks for."""
+    if not columns:
+        return pa.record_batch([pa.nulls(rows)], names=["_"]).select([])
+    return pa.record_batch(list(columns), schema=fields.to_arrow())
+
+
+def slices(batch: pa.RecordBatch, target_bytes: int) -> Iterator[pa.RecordBatch]:
+    """The batch in pieces of about that size. An empty batch has none."""
+    step = max(1, batch.num_rows * target_bytes // max(1, batch.nbytes))
+    for start in range(0, batch.num_rows, step):
+        yield batch.slice(start, min(step, batch.num_rows - start))

@@ -1,0 +1,44 @@
+"""The settings of a job: `SET headrace.NAME=VALUE` in SQL, `--headrace_NAME` for Beam."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from headrace.core import options
+from headrace.core.errors import unknown_name
+from headrace.core.zones import parse_zone
+
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Settings:
+    buckets: int | None = None  # None sizes each exchange by its estimate.
+    broadcast_bytes: int = 64 * MIB
+    split_bytes: int = 64 * MIB
+    pushdown: bool = True
+    memory_bytes: int = 768 * MIB
+    timezone: str = "UTC"
+
+    def changed(self, name: str, value: object) -> "Settings":
+        """These settings with one changed. `name` has no prefix, and `value` may be text."""
+        name = name.lower()
+        if name not in _CHECKS:
+            raise unknown_name("setting", f"headrace.{name}", (f"headrace.{n}" for n in _CHECKS))
+        return replace(self, **{name: _CHECKS[name](f"headrace.{name}", value)})
+
+
+def _zone_name(name: str, value: object) -> str:
+    parse_zone(name, str(value))
+    return str(value)
+
+
+_CHECKS: dict[str, Callable[[str, object], Any]] = {
+    "buckets": partial(options.integer, least=1, most=100_000),
+    "broadcast_bytes": partial(options.integer, least=0),
+    "split_bytes": partial(options.integer, least=1),
+    "pushdown": options.boolean,
+    "memory_bytes": partial(options.integer, least=32 * MIB),
+    "timezone": _zone_name,
+}

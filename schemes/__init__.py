@@ -1,0 +1,1 @@
+"""How rows are stored. A scheme knows streams, not paths."""

@@ -1,0 +1,113 @@
+"""The contract that every format implements."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import BinaryIO, Protocol
+
+import pyarrow as pa
+
+from headrace.core.bad_records import BadRecordPolicy, Findings
+from headrace.core.fields import Fields
+from headrace.core.predicates import Predicate
+from headrace.core.settings import Settings
+from headrace.core.types import Field
+
+
+class InputFile(Protocol):
+    """Stored bytes, wherever they lie."""
+
+    @property
+    def name(self) -> str:
+        """For messages, and for the ending that tells the compression."""
+
+    @property
+    def size(self) -> int: ...
+
+    def open(self) -> pa.NativeFile:
+        """A seekable stream of the bytes as stored. The caller closes it."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A byte range. It owns the stripes, blocks or records that start in it."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a reader is asked for."""
+
+    # Any of the source's fields or none, in any order. A struct may list only some of its own.
+    fields: Fields
+    # Skipping rows for which it is not true is allowed, never required. It uses only `fields`.
+    hint: Predicate | None = None
+    settings: Settings = field(default_factory=Settings)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A guess at a source's size, for the planner. No result depends on it."""
+
+    rows: float
+    stored_bytes: float
+    # By lower-case column name, for those known: decoded bytes per row, and (least, greatest).
+    widths: Mapping[str, float] = field(default_factory=dict)
+    ranges: Mapping[str, tuple[object, object]] = field(default_factory=dict)
+
+
+class Writer(Protocol):
+    def write(self, batch: pa.RecordBatch) -> None:
+        """Adds rows, which already have the writer's fields and fit their types."""
+
+    def close(self) -> None:
+        """Completes the file, even one with no rows. The stream stays open."""
+
+
+class Scheme(ABC):
+    """How rows are laid out in bytes. A scheme is immutable and can be pickled."""
+
+    declared: Fields | None = None  # None leaves the fields to the files, or to the rows written.
+    policy: BadRecordPolicy = BadRecordPolicy()
+    extension: str = ""  # Of the files that it writes, such as ".json.gz".
+    file_bytes: int = 512 << 20  # A file is closed once it passes this size.
+
+    @abstractmethod
+    def resolved(self, sample: Iterable[InputFile]) -> "Scheme":
+        """This scheme with `declared` set, from as few of the files as needed."""
+
+    @abstractmethod
+    def estimate(self, sample: Sequence[InputFile]) -> Estimate:
+        """The size of a few files together, judged from their footers or first bytes."""
+
+    @abstractmethod
+    def can_split(self, file: InputFile) -> bool:
+        """Whether any spans that tile the file give its rows, each once. Reads nothing."""
+
+    @abstractmethod
+    def read(
+        self, file: InputFile, span: Span, request: Request, counts: Counter[str]
+    ) -> Iterator[pa.RecordBatch | Findings]:
+        """Batches of exactly `request.fields`, in file order. Call it on a resolved scheme.
+
+        Adds to `counts` what applies of `rows_read` (decoded, before any filter), `stripes_read`,
+        `stripes_skipped`, `records` (good and bad), `bad_records` and `lines_skipped`.
+        """
+
+    @abstractmethod
+    def writer(self, stream: BinaryIO, fields: Fields) -> Writer:
+        """Starts a file. The stream need not be seekable."""
+
+    @abstractmethod
+    def recognises(self, file: InputFile) -> bool:
+        """Whether the file could be of this format. REPLACE removes no other kind."""
+
+    def check_writable(self, fields: Fields) -> None:  # noqa: B027
+        """Refuses, before a job starts, fields that the format cannot hold."""
+
+    def virtual_field(self, name: str) -> Field | None:
+        """A field that a request may name although it is not declared, such as ROW__ID."""
+        return None

@@ -1,0 +1,1 @@
+"""The relational plan, its rewrite rules and its division into stages."""

@@ -1,0 +1,1 @@
+"""Where rows are stored: folders, partitions, ACID tables and the catalog."""

@@ -1,0 +1,55 @@
+"""The contract of everything that can be read."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from typing import Protocol
+
+import pyarrow as pa
+
+from headrace.core.bad_records import BadRecordPolicy, Findings
+from headrace.core.fields import Fields
+from headrace.core.types import Field
+from headrace.schemes.scheme import Estimate, Request
+
+
+class Split(Protocol):
+    """A piece of a source, as plain data that can be sent to any worker."""
+
+    @property
+    def size(self) -> int:
+        """Stored bytes, by which splits are packed into tasks."""
+
+    def read(self, request: Request, counts: Counter[str]) -> Iterator[pa.RecordBatch | Findings]:
+        """As `Scheme.read`. The first split of a file also counts `files_read`."""
+
+
+class Tap(ABC):
+    """Where rows are. Making a tap touches no storage, and a tap can be pickled."""
+
+    @abstractmethod
+    def resolved(self) -> "Tap":
+        """This tap with its fields settled, from a bounded sample. Fails if the source is absent.
+
+        A pipeline calls this once as it is built, and everything below on the result.
+        """
+
+    @property
+    @abstractmethod
+    def fields(self) -> Fields: ...
+
+    @abstractmethod
+    def estimate(self, request: Request) -> Estimate | None:
+        """The size after partition pruning, from a bounded sample. None counts as big."""
+
+    @abstractmethod
+    def splits(self, request: Request) -> Iterator[Split]:
+        """Lists the source, in pieces of about `split_bytes`. Runs on a worker."""
+
+    @property
+    def policy(self) -> BadRecordPolicy:
+        return BadRecordPolicy()
+
+    def virtual_field(self, name: str) -> Field | None:
+        """A field that `SELECT *` leaves out: ROW__ID, or a dotted path of a `(*)` table."""
+        return None

@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def new_pipeline():
+    """Makes a pipeline on the embedded runner; Beam's default runner tries a download."""
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    def make(*flags):
+        defaults = ["--runner=FnApiRunner", "--direct_num_workers=2"]
+        return beam.Pipeline(options=PipelineOptions([*defaults, *flags]))
+
+    return make
