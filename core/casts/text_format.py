@@ -1,0 +1,22 @@
+"""How dates, timestamps and bytes are spelled."""
+
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+
+from headrace.core.casts.date_patterns import DatePattern
+
+
+@dataclass(frozen=True)
+class TextFormat:
+    date: str | None = None  # A Java pattern, which replaces the default spellings.
+    timestamp: str | None = None
+    zone: tzinfo = UTC  # Of timestamps that name none.
+    binary: str = "raw"  # Or "base64" or "hex".
+
+    def __post_init__(self) -> None:
+        for option, pattern in ("DATEFORMAT", self.date), ("TIMESTAMPFORMAT", self.timestamp):
+            if pattern is not None:
+                DatePattern(pattern, option)
+
+
+DEFAULT_FORMAT = TextFormat()
