@@ -1,0 +1,109 @@
+"""The part of a scheme and its writer that is the same for every format made of lines."""
+
+import copy
+import re
+from collections.abc import Callable, Sequence
+from pathlib import PurePosixPath
+from typing import BinaryIO, Self
+
+import pyarrow as pa
+
+from headrace.core.batches import slices
+from headrace.core.errors import DataError
+from headrace.core.fields import Fields
+from headrace.schemes.lines.block import joined
+from headrace.schemes.lines.compression import Codec, codec_of, open_plain
+from headrace.schemes.lines.framing import BLOCK_BYTES, Framing
+from headrace.schemes.lines.options import TextOptions
+from headrace.schemes.scheme import Estimate, InputFile, Scheme
+
+_SAMPLE_BYTES = 256 << 10
+_FILES_SAMPLED = 3
+# Decompressors read ahead, so a short sample does not show the ratio. This is usual for text.
+_COMPRESSION_RATIO = 5
+# What Hive, MapReduce, Spark and Tajo call their text files: 000000_0_copy_1, part-r-00000.
+_NAMELESS = re.compile(r"\d{6}_\d+[\w-]*|part(-[mr])?-\d[\w-]*")
+_BINARY_FORMATS = (b"ORC", b"PAR1", b"Obj\x01", b"SEQ", b"RCF")
+
+
+class LineScheme(Scheme):
+    # It writes files with the first ending, and REPLACE may remove those with any.
+    endings: tuple[str, ...]
+
+    def __init__(
+        self,
+        declared: Fields | None,
+        options: TextOptions,
+        framing: Framing = Framing(),  # noqa: B008
+    ) -> None:
+        self.declared = declared
+        self.options = options
+        self.framing = framing
+        self.policy = options.policy
+        self.extension = self.endings[0] + (options.codec.ending if options.codec else "")
+
+    def with_fields(self, fields: Fields) -> Self:
+        changed = copy.copy(self)
+        changed.declared = fields
+        return changed
+
+    def can_split(self, file: InputFile) -> bool:
+        return self.framing.can_split(file)
+
+    def estimate(self, sample: Sequence[InputFile]) -> Estimate:
+        heads = b"".join(head_of(file) for file in sample[:_FILES_SAMPLED])
+        separators = [self.framing.separator] if self.framing.separator else [b"\n", b"\r"]
+        line_bytes = max(1, len(heads)) / max(1, *map(heads.count, separators))
+        plain = sum(
+            file.size * (_COMPRESSION_RATIO if codec_of(file.name) else 1) for file in sample
+        )
+        names = [name.lower() for name in self.declared.names] if self.declared else []
+        widths = {name: line_bytes / len(names) for name in names}
+        return Estimate(plain / line_bytes, sum(file.size for file in sample), widths)
+
+    def recognises(self, file: InputFile) -> bool:
+        name = PurePosixPath(file.name).name.lower()
+        if codec := codec_of(name):
+            name = name.removesuffix(codec.ending)
+        if name.endswith(self.endings):
+            return True
+        return bool(_NAMELESS.fullmatch(name)) and not head_of(file).startswith(_BINARY_FORMATS)
+
+
+def head_of(file: InputFile) -> bytes:
+    """A file's first bytes, for guesses. Damage is left for a real read to report."""
+    try:
+        with open_plain(file) as plain:
+            return plain.read(_SAMPLE_BYTES)
+    except DataError:
+        return b""
+
+
+class LineWriter:
+    """Writes the text that `render` makes of a batch: bytes, or an array of lines with ends."""
+
+    def __init__(
+        self,
+        stream: BinaryIO,
+        codec: Codec | None,
+        render: Callable[[pa.RecordBatch], pa.Array | bytes],
+        header: bytes = b"",
+    ) -> None:
+        self._stream = stream
+        self._compressor = codec.compressor() if codec else None
+        self._render = render
+        self._put(header)
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        for piece in slices(batch, BLOCK_BYTES):
+            text = self._render(piece)
+            self._put(text if isinstance(text, bytes) else joined(text).to_pybytes())
+
+    def close(self) -> None:
+        if self._compressor:
+            self._stream.write(self._compressor.flush())
+
+    def _put(self, data: bytes) -> None:
+        self._stream.write(
+            self._compressor.compress(memoryview(data)) if self._compressor else data
+        )

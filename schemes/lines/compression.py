@@ -1,0 +1,163 @@
+"""Hadoop's codecs, as streams. A file's ending tells which it has."""
+
+import bz2
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import cramjam
+import pyarrow as pa
+
+from headrace.core.errors import DataError
+from headrace.core.options import invalid
+from headrace.schemes.scheme import InputFile
+
+_HADOOP_PACKAGE = "org.apache.hadoop.io.compress."
+# Hadoop decompresses each chunk in a buffer of 256 KiB, unless it is configured otherwise.
+_SNAPPY_CHUNK_BYTES = 128 << 10
+_SNAPPY_CHUNK_LIMIT = 256 << 20
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes:
+        """That many bytes, or fewer at the end."""
+
+
+class Compressor(Protocol):
+    def compress(self, data: memoryview, /) -> bytes: ...
+
+    def flush(self) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class Codec:
+    name: str
+    hadoop_class: str
+    ending: str
+    decompressor: Callable[[pa.NativeFile], Readable]
+    compressor: Callable[[], Compressor]
+
+
+class _SnappyReader(io.RawIOBase):
+    """Hadoop's framing: blocks, each its plain length and then chunks with their stored lengths."""
+
+    def __init__(self, stored: pa.NativeFile) -> None:
+        self._stored = stored
+        self._owed = 0  # Plain bytes that the current block has yet to give.
+        self._chunk = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, target: memoryview) -> int:  # type: ignore[override]
+        while not (count := self._chunk.readinto(target)):
+            if self._owed:
+                self._chunk = io.BytesIO(self._next_chunk())
+            elif first := self._stored.read(1):
+                self._owed = int.from_bytes(first + self._exactly(3))
+            else:
+                break
+        return count
+
+    def _next_chunk(self) -> cramjam.Buffer:
+        packed = self._exactly(int.from_bytes(self._exactly(4)))
+        length = cramjam.snappy.decompress_raw_len(packed)
+        if length > min(self._owed, _SNAPPY_CHUNK_LIMIT):
+            raise OSError("a chunk is longer than its block")
+        self._owed -= length
+        return cramjam.snappy.decompress_raw(packed)
+
+    def _exactly(self, size: int) -> bytes:
+        if size > _SNAPPY_CHUNK_LIMIT:
+            raise OSError("it lacks Hadoop's framing")
+        if len(data := self._stored.read(size)) < size:
+            raise OSError("it is truncated")
+        return data
+
+
+def _read_snappy(stored: pa.NativeFile) -> Readable:
+    return io.BufferedReader(_SnappyReader(stored))
+
+
+class _SnappyCompressor:
+    def compress(self, data: memoryview) -> bytes:
+        parts = []
+        for start in range(0, len(data), _SNAPPY_CHUNK_BYTES):
+            plain = data[start : start + _SNAPPY_CHUNK_BYTES]
+            packed = pa.compress(plain, "snappy", asbytes=True)
+            parts += [len(plain).to_bytes(4), len(packed).to_bytes(4), packed]
+        return b"".join(parts)
+
+    def flush(self) -> bytes:
+        return b""
+
+
+class _ZstdCompressor:
+    """One frame for each write; readers join them."""
+
+    def compress(self, data: memoryview) -> bytes:
+        return pa.compress(data, "zstd", asbytes=True)
+
+    def flush(self) -> bytes:
+        return b""
+
+
+def _arrow(name: str) -> Callable[[pa.NativeFile], Readable]:
+    return partial(pa.CompressedInputStream, compression=name)
+
+
+CODECS = (
+    Codec("gzip", "GzipCodec", ".gz", _arrow("gzip"), partial(zlib.compressobj, wbits=31)),
+    Codec("bzip2", "BZip2Codec", ".bz2", _arrow("bz2"), bz2.BZ2Compressor),
+    # Arrow's gzip also reads the zlib header, which is what Hadoop's deflate has.
+    Codec("deflate", "DeflateCodec", ".deflate", _arrow("gzip"), zlib.compressobj),
+    Codec("snappy", "SnappyCodec", ".snappy", _read_snappy, _SnappyCompressor),
+    Codec("zstd", "ZStandardCodec", ".zst", _arrow("zstd"), _ZstdCompressor),
+)
+
+
+def codec_of(file_name: str) -> Codec | None:
+    return next((codec for codec in CODECS if file_name.lower().endswith(codec.ending)), None)
+
+
+def parse_codec(option: str, value: object) -> Codec | None:
+    """The codec with that Hadoop class or short name."""
+    spelling = str(value).strip().lower().removeprefix(_HADOOP_PACKAGE)
+    if spelling == "none":
+        return None
+    for codec in CODECS:
+        if spelling in (codec.name, codec.hadoop_class.lower()):
+            return codec
+    classes = ", ".join(codec.hadoop_class for codec in CODECS)
+    raise invalid(option, value, f"none, or {_HADOOP_PACKAGE} and then one of {classes}")
+
+
+class PlainStream:
+    """A file's bytes, decompressed."""
+
+    def __init__(self, name: str, stored: pa.NativeFile) -> None:
+        self.stored = stored
+        self._name = name
+        self._codec = codec_of(name)
+        self._plain = self._codec.decompressor(stored) if self._codec else stored
+
+    def read(self, size: int) -> bytes:
+        try:
+            return self._plain.read(size)
+        except (OSError, pa.ArrowInvalid, cramjam.DecompressionError) as error:
+            if self._codec is None:
+                raise
+            raise DataError(
+                f"{self._name} is truncated, damaged or not {self._codec.name} ({error}). "
+                "Get the file again, or give it the ending that it should have."
+            ) from error
+
+
+@contextmanager
+def open_plain(file: InputFile) -> Iterator[PlainStream]:
+    with file.open() as stored:
+        yield PlainStream(file.name, stored)

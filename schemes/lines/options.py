@@ -1,0 +1,93 @@
+"""The options of all text formats, which SQL and Python spell in their own ways."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from headrace.core import options
+from headrace.core.bad_records import Action, BadRecordPolicy
+from headrace.core.errors import ProgrammingError, unknown_name
+from headrace.core.settings import Settings
+from headrace.core.zones import parse_zone
+from headrace.schemes.lines.compression import Codec, parse_codec
+
+Value = TypeVar("Value")
+Default = TypeVar("Default")
+
+
+class GivenOptions:
+    """Options by name: `text.skip.headerlines` and `text_skip_headerlines` are the same."""
+
+    def __init__(self, given: Mapping[str, object]) -> None:
+        self._given: dict[str, tuple[str, object]] = {}
+        self._known: list[str] = []
+        for name, value in given.items():
+            if _snake_case(name) in self._given:
+                raise ProgrammingError(f"The option {name} is given twice.")
+            self._given[_snake_case(name)] = name, value
+
+    def has(self, name: str) -> bool:
+        return self._given.get(_snake_case(name), (name, None))[1] is not None
+
+    def take(
+        self, name: str, check: Callable[[str, object], Value], default: Default
+    ) -> Value | Default:
+        """The checked value. `check` gets the name as the user spelled it, for its message."""
+        self._known.append(_snake_case(name))
+        return check(*self._given[_snake_case(name)]) if self.has(name) else default
+
+    def refuse_unknown(self) -> None:
+        """Call it once every option has been taken."""
+        for name, (spelling, _) in self._given.items():
+            if name not in self._known:
+                raise unknown_name("option", spelling, self._known)
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    policy: BadRecordPolicy
+    header_lines: int
+    timezone: str | None
+    codec: Codec | None
+
+    @staticmethod
+    def take(given: GivenOptions, advice: str | None = None) -> "TextOptions":
+        """`advice` ends the message about a bad record."""
+        tolerance = given.take("text.error-tolerance.max-num", options.integer, 0)
+        policy = BadRecordPolicy(
+            action=given.take("bad_records_action", _action, Action.FAIL),
+            path=given.take("bad_record_path", lambda _, value: str(value), None),
+            log=given.take("bad_records_logger_enable", options.boolean, False),
+            tolerance=None if tolerance < 0 else tolerance,
+            advice=advice or BadRecordPolicy.advice,
+        )
+        return TextOptions(
+            policy,
+            header_lines=given.take("text.skip.headerlines", partial(options.integer, least=0), 0),
+            timezone=given.take("timezone", _zone_name, None),
+            codec=given.take("compression.codec", parse_codec, None),
+        )
+
+    @property
+    def drops_bad_values(self) -> bool:
+        """Whether a bad value costs its record, so that every column has to be checked."""
+        return self.policy.action in (Action.IGNORE, Action.REDIRECT)
+
+    def zone_name(self, settings: Settings) -> str:
+        return self.timezone or settings.timezone
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"[.-]", "_", name.lower())
+
+
+def _action(name: str, value: object) -> Action:
+    spelling = value.name if isinstance(value, Action) else value
+    return Action[options.choice(name, spelling, Action.__members__)]
+
+
+def _zone_name(name: str, value: object) -> str:
+    parse_zone(name, str(value))
+    return str(value)

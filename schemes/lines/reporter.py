@@ -1,0 +1,70 @@
+"""Counts a span's records, and passes on the bad ones or stops at the first."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from headrace.core.bad_records import BadRecord, BadRecordPolicy, Findings
+from headrace.schemes.lines.framing import LineReader
+
+NOT_UTF8 = "the line is not valid UTF-8."
+
+
+class Fault(NamedTuple):
+    """A bad record as a scheme sees it."""
+
+    line: int  # From 1 at the start of the span.
+    column: str | None
+    reason: str
+    raw: bytes  # As the block holds it, with its line end.
+
+
+class Reporter:
+    def __init__(
+        self,
+        reader: LineReader,
+        policy: BadRecordPolicy,
+        counts: Counter[str],
+        header: bytes = b"",
+        extension: str = ".csv",
+    ) -> None:
+        self._reader = reader
+        self._policy = policy
+        self._counts = counts
+        self._header = header
+        self._extension = extension
+
+    def report(self, records: int, faults: Sequence[Fault], skipped: int = 0) -> Iterator[Findings]:
+        """Accounts for some records, good and bad, with one fault for each bad one."""
+        self._counts.update(records=records, bad_records=len(faults), lines_skipped=skipped)
+        if not faults:
+            return
+        faults = sorted(faults, key=lambda fault: fault.line)
+        if self._policy.stops_at_first:
+            first = faults[0]._replace(line=self._reader.true_line(faults[0].line))
+            raise self._policy.failure(self._record(first))
+        yield self._findings(tuple(map(self._record, faults)))
+
+    def finish(self) -> Iterator[Findings]:
+        """Tells how many lines the span has, so that those of later spans can be numbered."""
+        self._counts.update(lines_skipped=self._reader.lines_skipped)
+        if not self._policy.stops_at_first:
+            yield self._findings(())
+
+    def _record(self, fault: Fault) -> BadRecord:
+        raw = self._reader.stored(fault.raw)
+        return BadRecord(self._reader.file.name, int(fault.line), fault.column, fault.reason, raw)
+
+    def _findings(self, records: tuple[BadRecord, ...]) -> Findings:
+        reader = self._reader
+        # UTF-16 needs its BOM to load again. UTF-8 does not.
+        bom = b"" if reader.bom == "\ufeff".encode() else reader.bom
+        header = bom + reader.stored(self._header)
+        return Findings(
+            reader.file.name,
+            reader.span.start,
+            reader.lines_passed,
+            records,
+            header,
+            self._extension,
+        )
