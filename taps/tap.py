@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from headrace.core.bad_records import BadRecordPolicy, Findings
 from headrace.core.fields import Fields
 from headrace.core.types import Field
 from headrace.schemes.scheme import Estimate, Request
+from headrace.taps.storage import Storage
 
 
 class Split(Protocol):
@@ -53,3 +54,23 @@ class Tap(ABC):
     def virtual_field(self, name: str) -> Field | None:
         """A field that `SELECT *` leaves out: ROW__ID, or a dotted path of a `(*)` table."""
         return None
+
+    @property
+    def storage(self) -> Storage:
+        """Through which its files, and those of its bad records, are reached."""
+        return Storage()
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """The files, folders or globs that it reads."""
+        return ()
+
+    def with_default_options(self, options: Any) -> "Tap":
+        """This tap with a pipeline's options for storage, unless it has its own."""
+        return self
+
+    def read(self) -> pa.Table:
+        """All rows, in the order of the files, with no pipeline. Bad-record policies apply."""
+        from headrace.taps.local_read import read_table
+
+        return read_table(self.resolved())

@@ -1,0 +1,157 @@
+"""Numbers a scan's bad records, sets them aside, and gives the verdict on the scan."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.pipeline import AppliedPTransform
+from apache_beam.pvalue import AsIter, TaggedOutput
+
+from headrace.core.bad_records import BadRecord, BadRecordPolicy, Findings, lines_before
+from headrace.pipeline.exchange import pack, unpack
+from headrace.pipeline.job import Job
+from headrace.pipeline.staging import own
+from headrace.pipeline.tasks import JobHandle
+from headrace.sinks.commit import commit
+from headrace.sinks.rejects import RejectFolder, SourceRejects, StagedRejects, judge
+from headrace.sinks.staging import StagedFile
+from headrace.taps.tap import Tap
+
+# Findings without their records, the line of the first of those, and the records as a parcel.
+_Packed = tuple[Findings, int, bytes]
+_RECORDS = pa.schema(
+    {"line": pa.int64(), "column": pa.string(), "reason": pa.binary(), "raw": pa.large_binary()}
+)
+
+
+class Settle(beam.PTransform):
+    """Takes a scan's "findings" and "counts", and gives its `BadRecord`s.
+
+    Redirect files and logs are published here, unless a `Write` of the scan's rows commits them
+    with its output. A scan that stops at its first bad record has only counts, which pass through.
+    """
+
+    def __init__(self, tap: Tap) -> None:
+        super().__init__()
+        self.tap = tap
+        self.folder = RejectFolder.of(tap)
+        self.counts: beam.PCollection
+        self._verdict: beam.PCollection | None = None
+
+    def expand(self, reports: Mapping[str, beam.PCollection]) -> beam.PCollection:
+        self.counts = reports["counts"]
+        if "findings" not in reports:
+            return self.counts
+        pipeline, policy = self.counts.pipeline, self.tap.policy
+        handle = Job.of(pipeline).handle
+        if self.folder:
+            own(pipeline, self.folder.staging)
+        staged = (
+            reports["findings"]
+            | "Pack" >> beam.Map(_packed, handle).with_output_types(tuple[bytes, Any])
+            | "By file" >> beam.GroupByKey()
+            | "Stage" >> beam.ParDo(_Stage(policy, self.folder, handle)).with_outputs("sources")
+        )
+        self._judge = beam.ParDo(
+            _Judge(policy, self.folder, handle), AsIter(staged.sources), AsIter(self.counts)
+        )
+        self._verdict = pipeline | "Start" >> beam.Impulse() | "Judge" >> self._judge
+        return staged[None]
+
+    def take_over(self) -> beam.PCollection | None:
+        """The files that the caller must now commit. They come only if the scan has passed."""
+        if self._verdict is not None:
+            self._judge.fn.publishes = False
+        return self._verdict
+
+
+def settles_behind(collections: Iterable[beam.PCollection]) -> list[Settle]:
+    """The `Settle` of each scan from which the PCollections derive."""
+    pending = list(collections)
+    root = pending[0].pipeline.transforms_stack[0]
+    behind: set[AppliedPTransform] = set()
+    while pending:
+        if (step := pending.pop().producer) and step not in behind:
+            behind.add(step)
+            pending += [*step.inputs, *(side.pvalue for side in step.side_inputs)]
+    return [settle for settle in _settles_in(root) if settle.counts.producer in behind]
+
+
+def _settles_in(step: AppliedPTransform) -> Iterator[Settle]:
+    if isinstance(step.transform, Settle):
+        yield step.transform
+    for part in step.parts:
+        yield from _settles_in(part)
+
+
+def _packed(findings: Findings, handle: JobHandle) -> tuple[bytes, _Packed]:
+    key, records = findings.file.encode(errors="surrogateescape"), findings.records
+    if not records:
+        return key, (findings, 0, b"")
+    columns = [
+        [record.line for record in records],
+        [record.column for record in records],
+        [record.reason.encode(errors="backslashreplace") for record in records],
+        [record.raw for record in records],
+    ]
+    with handle.task():
+        parcel = pack(pa.record_batch(columns, schema=_RECORDS), handle)
+    return key, (replace(findings, records=()), records[0].line, parcel)
+
+
+def _numbered(packed: Iterable[_Packed]) -> Iterator[Findings]:
+    """One file's findings, in order and with true line numbers."""
+    ordered = sorted(packed, key=lambda each: (each[0].start, each[1]))
+    before = lines_before((each.file, each.start, each.lines) for each, _, _ in ordered)
+    for findings, _, parcel in ordered:
+        if parcel:
+            skipped = before.get((findings.file, findings.start), 0)
+            rows = zip(*(column.to_pylist() for column in unpack(parcel).columns), strict=True)
+            records = tuple(
+                BadRecord(findings.file, skipped + line, column, reason.decode(), raw)
+                for line, column, reason, raw in rows
+            )
+            yield replace(findings, records=records)
+
+
+class _Settling(beam.DoFn):
+    def __init__(
+        self, policy: BadRecordPolicy, folder: RejectFolder | None, handle: JobHandle
+    ) -> None:
+        self._policy = policy
+        self._folder = folder
+        self._handle = handle
+
+
+class _Stage(_Settling):
+    def process(self, group: tuple[bytes, Iterable[_Packed]]) -> Iterator[Any]:
+        for items in self._handle.task().watch(self._staged(group[1])):
+            yield from items
+
+    def _staged(self, packed: Iterable[_Packed]) -> Iterator[Iterable[Any]]:
+        first, count = None, 0
+        with StagedRejects(self._policy, self._folder) as rejects:
+            for findings in _numbered(packed):
+                rejects.add(findings)
+                first = first or findings.records[0]
+                count += len(findings.records)
+                yield findings.records
+        if first:
+            yield [TaggedOutput("sources", SourceRejects(count, first, rejects.files()))]
+
+
+class _Judge(_Settling):
+    publishes = True
+
+    def process(
+        self, _: bytes, sources: Iterable[SourceRejects], counts: Iterable[Counter[str]]
+    ) -> list[StagedFile]:
+        with self._handle.task():
+            records = sum(each["records"] for each in counts)
+            files = judge(self._policy, self._folder, list(sources), records)
+            if self.publishes and self._folder and files:
+                commit([(self._folder, files)])
+        return files

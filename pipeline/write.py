@@ -1,0 +1,202 @@
+"""Writes PCollections to taps, and commits them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, combinations
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+from apache_beam.pvalue import AsIter
+from apache_beam.transforms.window import GlobalWindows
+
+from headrace.core.errors import NotSupportedError, ProgrammingError
+from headrace.core.sink_mode import SinkMode
+from headrace.pipeline.bad_records import Settle, settles_behind
+from headrace.pipeline.batches import as_batches, typed
+from headrace.pipeline.job import Job
+from headrace.pipeline.staging import own
+from headrace.pipeline.tasks import JobHandle
+from headrace.pipeline.write_fns import (
+    FILES,
+    Shuffled,
+    SplitByPartition,
+    WriteFiles,
+    WritePartition,
+)
+from headrace.sinks.commit import Target, commit
+from headrace.sinks.files import Output
+from headrace.sinks.rejects import RejectFolder
+from headrace.sinks.sink import Sink
+from headrace.sinks.staging import StagedFile
+from headrace.taps.paths import base_name, is_hidden, is_within
+from headrace.taps.tap import Tap
+
+
+class Written(NamedTuple):
+    """The counts of a committed write. The last two are of all scans that fed it."""
+
+    rows: int
+    files: int
+    bad_records: int
+    lines_skipped: int
+
+
+class Write(beam.PTransform):
+    """Writes batches, or rows with a Beam schema, to a tap. Gives one `Written` after the commit.
+
+    The rows appear all at once, and only if every scan upstream passes its bad-record verdict.
+    Those scans' redirect files and logs appear with them. Columns are matched by name.
+    """
+
+    def __init__(self, tap: Tap) -> None:
+        self._tap = _checked(tap)
+        super().__init__()
+
+    def default_label(self) -> str:
+        return f"Write({','.join(map(base_name, self._tap.paths))})"
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        return typed(_write({None: (rows, self._tap)}), Written)
+
+
+class WriteTogether(beam.PTransform):
+    """Writes a dict of PCollections to the taps of the same names: all of them, or none.
+
+    Gives one dict with a `Written` for each name.
+    """
+
+    def __init__(self, taps: Mapping[str, Tap]) -> None:
+        self._taps = {name: _checked(tap) for name, tap in taps.items()}
+        super().__init__()
+
+    def expand(self, inputs: Mapping[str, beam.PCollection]) -> beam.PCollection:
+        if not isinstance(inputs, Mapping) or inputs.keys() != self._taps.keys():
+            raise ProgrammingError(f"Give a dict of PCollections named {', '.join(self._taps)}.")
+        return _write({name: (inputs[name], tap) for name, tap in self._taps.items()})
+
+
+def _checked(tap: Tap) -> Tap:
+    if not isinstance(tap, Tap):
+        raise ProgrammingError(f"Write takes a tap, such as Hfs(scheme, path), not {tap!r}.")
+    return tap
+
+
+def _write(writes: Mapping[str | None, tuple[beam.PCollection, Tap]]) -> beam.PCollection:
+    """A lone write has no name, and gives its `Written` bare."""
+    inputs = {name: as_batches(rows, _label("Batch", name)) for name, (rows, _) in writes.items()}
+    collections = [batches for batches, _ in inputs.values()]
+    pipeline, settles = collections[0].pipeline, settles_behind(collections)
+    read = [path for settle in settles for path in settle.tap.paths]
+    outputs = {}
+    for name, (batches, fields) in inputs.items():
+        _check_bounded(batches)
+        sink = Sink.of(writes[name][1].with_default_options(pipeline.options))
+        outputs[name] = Output.of(sink.after_reading(read), fields)
+    _check_apart([output.sink for output in outputs.values()], settles)
+
+    sides: dict[str, beam.PCollection] = {}
+
+    def side(collection: beam.PCollection) -> str:
+        sides[key := f"side{len(sides)}"] = collection
+        return key
+
+    handle = Job.of(pipeline).handle
+    counts = {settle: side(settle.counts) for settle in settles}
+    parts = {}
+    for name, output in outputs.items():
+        own(pipeline, output.sink.staging)
+        batches, _ = inputs[name]
+        files = [side(each) for each in _staged(batches, output, handle, name)]
+        parts[name] = _Part(output, files, [counts[each] for each in settles_behind([batches])])
+    verdicts = [(settle.folder, settle.take_over()) for settle in settles]
+    rejects = [(folder, side(verdict)) for folder, verdict in verdicts if verdict is not None]
+    # The commit waits for its side inputs, which hold only what the attempts that count have made.
+    views = {key: AsIter(collection) for key, collection in sides.items()}
+    start = pipeline | "Start" >> beam.Impulse()
+    return start | "Commit" >> beam.ParDo(_Commit(parts, rejects, handle), **views)
+
+
+def _staged(
+    batches: beam.PCollection, output: Output, handle: JobHandle, name: str | None
+) -> list[beam.PCollection]:
+    if not output.sink.partitioned:
+        return [batches | _label("Write files", name) >> beam.ParDo(WriteFiles(output, handle))]
+    split = beam.ParDo(SplitByPartition(output, handle)).with_outputs(FILES, main="pieces")
+    made = batches | _label("Split", name) >> split
+    gathered = (
+        typed(made.pieces, beam.typehints.typehints.normalize(Shuffled))
+        | _label("By partition", name) >> beam.GroupByKey()
+        | _label("Write partitions", name) >> beam.ParDo(WritePartition(output, handle))
+    )
+    return [typed(made[FILES], Any), gathered]
+
+
+def _label(step: str, name: str | None) -> str:
+    return step if name is None else f"{step} {name}"
+
+
+def _check_bounded(batches: beam.PCollection) -> None:
+    if not batches.is_bounded or not isinstance(batches.windowing.windowfn, GlobalWindows):
+        raise NotSupportedError(
+            "Write commits once, so it takes only bounded input in the global window. "
+            "For bounded input, apply WindowInto(GlobalWindows()) first."
+        )
+
+
+def _check_apart(sinks: Sequence[Sink], settles: Sequence[Settle]) -> None:
+    """Refuses targets that would read, or replace, each other's files."""
+    for one, other in combinations(sinks, 2):
+        outer, inner = sorted([one.tap.path, other.tap.path])
+        both_add = one.tap.mode is other.tap.mode is SinkMode.UPDATE
+        if _shows_in(inner, outer) and not both_add:
+            raise ProgrammingError(f"{outer} and {inner} overlap. Give each sink its own folder.")
+    for rejects in (settle.folder.staging.root for settle in settles if settle.folder):
+        for sink in sinks:
+            if _shows_in(rejects, sink.tap.path):
+                raise ProgrammingError(
+                    f"The bad-record path {rejects} lies in {sink.tap.path}, where its files "
+                    "would be read as data. Choose a folder outside."
+                )
+
+
+def _shows_in(path: str, folder: str) -> bool:
+    return is_within(path, folder) and not any(map(is_hidden, path[len(folder) :].split("/")))
+
+
+class _Part(NamedTuple):
+    """An output, with the keys of its side inputs."""
+
+    output: Output
+    files: list[str]
+    counts: list[str]
+
+
+class _Commit(beam.DoFn):
+    def __init__(
+        self,
+        parts: Mapping[str | None, _Part],
+        rejects: Sequence[tuple[RejectFolder | None, str]],
+        handle: JobHandle,
+    ) -> None:
+        self._parts = parts
+        self._rejects = rejects
+        self._handle = handle
+
+    def process(self, _: bytes, **sides: Iterable[Any]) -> list[Any]:
+        targets: list[tuple[Target, Sequence[StagedFile]]] = []
+        results = {}
+        with self._handle.task():
+            for name, part in self._parts.items():
+                files = part.output.or_empty([file for key in part.files for file in sides[key]])
+                targets.append((part.output.sink, files))
+                counts: Counter[str] = Counter()
+                for each in chain.from_iterable(sides[key] for key in part.counts):
+                    counts.update(each)
+                rows, bad = sum(file.rows for file in files), counts["bad_records"]
+                results[name] = Written(rows, len(files), bad, counts["lines_skipped"])
+            for folder, key in self._rejects:
+                # Reading is what waits for the verdict, on runners that fetch side inputs lazily.
+                if (files := list(sides[key])) and folder:
+                    targets.append((folder, files))
+            commit(targets)
+        return [results.get(None, results)]

@@ -1,0 +1,92 @@
+"""The steps that turn batches into staged files."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.pvalue import TaggedOutput
+from apache_beam.transforms.window import GlobalWindows
+
+from headrace.core.conform import conform
+from headrace.pipeline.batches import position_of
+from headrace.pipeline.exchange import pack, unpack
+from headrace.pipeline.tasks import JobHandle
+from headrace.sinks.files import FileWriter, Output
+from headrace.sinks.partitioned import Partitioner, Piece
+from headrace.sinks.staging import StagedFile
+
+FILES = "files"
+UNORDERED = -1
+# By partition and range: a piece's number within the range, and its parcel.
+Shuffled: TypeAlias = tuple[tuple[str, int], tuple[int, bytes]]
+
+
+class _Writing(beam.DoFn):
+    def __init__(self, output: Output, handle: JobHandle) -> None:
+        self._output = output
+        self._handle = handle
+        self._fields = output.fields
+        self._writer: Any = None
+
+    def teardown(self) -> None:
+        if self._writer:
+            self._writer.abandon()
+
+
+class WriteFiles(_Writing):
+    """Each bundle writes its own files."""
+
+    def start_bundle(self) -> None:
+        self._writer = FileWriter(self._output)
+
+    def process(self, batch: pa.RecordBatch) -> None:
+        with self._handle.task():
+            self._writer.write(conform(batch, self._fields), position_of(batch))
+
+    def finish_bundle(self) -> Iterator[Any]:
+        with self._handle.task():
+            files = self._writer.close()
+        return map(GlobalWindows.windowed_value, files)
+
+
+class SplitByPartition(_Writing):
+    """Gives the pieces to shuffle, and as FILES those written for a bundle's large partitions."""
+
+    def start_bundle(self) -> None:
+        self._writer = Partitioner(self._output)
+
+    def process(self, batch: pa.RecordBatch) -> list[Shuffled]:
+        with self._handle.task():
+            return self._packed(self._writer.add(conform(batch, self._fields), position_of(batch)))
+
+    def finish_bundle(self) -> Iterator[Any]:
+        with self._handle.task():
+            pieces = self._packed(self._writer.flush())
+            files = self._writer.close()
+        yield from map(GlobalWindows.windowed_value, pieces)
+        for file in files:
+            yield TaggedOutput(FILES, GlobalWindows.windowed_value(file))
+
+    def _packed(self, pieces: Iterable[Piece]) -> list[Shuffled]:
+        packed = []
+        for piece in pieces:
+            ordered_range, number = piece.position or (UNORDERED, 0)
+            parcel = pack(piece.batch, self._handle)
+            packed.append(((piece.partition, ordered_range), (number, parcel)))
+        return packed
+
+
+class WritePartition(_Writing):
+    def process(
+        self, group: tuple[tuple[str, int], Iterable[tuple[int, bytes]]]
+    ) -> list[StagedFile]:
+        (partition, ordered_range), pieces = group
+        if ordered_range != UNORDERED:
+            pieces = sorted(pieces, key=lambda piece: piece[0])
+        self._writer = FileWriter(self._output, partition)
+        with self._handle.task() as task:
+            for number, (_, parcel) in enumerate(pieces):
+                task.check()
+                self._writer.write(unpack(parcel), (ordered_range, number))
+            return self._writer.close()

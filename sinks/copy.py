@@ -1,0 +1,41 @@
+"""Adds files to a tap as they are, without parsing them."""
+
+from headrace.core.errors import ProgrammingError
+from headrace.schemes.lines.compression import codec_of
+from headrace.sinks.commit import commit
+from headrace.sinks.sink import Sink
+from headrace.sinks.staging import Owner, StagedFile
+from headrace.taps.hfs import Hfs
+from headrace.taps.partition_tap import PartitionTap
+from headrace.taps.tap import Tap
+
+
+def copy_files(source: str, tap: Tap, partition: str | None = None) -> int:
+    """Copies a file, a folder's files or a glob's into the tap, and says how many.
+
+    The tap's mode applies, and all the files appear at once. A partitioned tap needs `partition`.
+    """
+    if isinstance(tap, PartitionTap):
+        if partition is None:
+            raise ProgrammingError("Files that are copied unparsed need a fully named partition.")
+        tap = PartitionTap(tap.tap, tap.partition_fields, tap.registry, [partition])
+        (partition,) = tap.static
+    sink = Sink.of(tap)
+    origin = Hfs(sink.tap.scheme, source, options=tap.storage.options)
+    sink = sink.after_reading(origin.paths)
+    sources = [file for file in origin.files() if file.size]
+    with Owner(sink.staging) as staging:
+        staged = []
+        for index, file in enumerate(sources):
+            path = staging.new_path()
+            staging.storage.copy(file, path)
+            ending = _ending(sink.tap.scheme.extension, file.name)
+            staged.append(StagedFile(path, file.size, 0, partition or "", (index,), ending))
+        commit([(sink, staged)])
+    return len(staged)
+
+
+def _ending(extension: str, source: str) -> str:
+    """The format's own ending, with the source's codec in place of the scheme's."""
+    own, codec = codec_of(extension), codec_of(source)
+    return extension.removesuffix(own.ending if own else "") + (codec.ending if codec else "")

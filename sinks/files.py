@@ -1,0 +1,137 @@
+"""Writes rows to staged files."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import BinaryIO, TypeAlias
+
+import pyarrow as pa
+
+from headrace.core.batches import slices
+from headrace.core.conform import check_conformable
+from headrace.core.errors import OperationalError, ProgrammingError
+from headrace.core.fields import Fields
+from headrace.core.sink_mode import SinkMode
+from headrace.schemes.scheme import Writer
+from headrace.sinks.sink import Sink
+from headrace.sinks.staging import StagedFile
+
+Position: TypeAlias = tuple[int, int]  # After ORDER BY: a range, and a batch's number within it.
+
+
+@dataclass(frozen=True)
+class Output:
+    """A sink, with the fields that its files and its folders hold."""
+
+    sink: Sink
+    stored: Fields
+    keys: Fields
+
+    @staticmethod
+    def of(sink: Sink, given: Fields) -> "Output":
+        """Refuses rows that the tap cannot take."""
+        scheme, partitioned = sink.tap.scheme, sink.partitioned
+        keys = partitioned.partition_fields if partitioned else Fields()
+        stored = scheme.declared
+        if stored is None:
+            stored = partitioned.stored(given) if partitioned else given
+        if repeated := [name for name in keys.names if name in stored]:
+            raise ProgrammingError(
+                f'"{repeated[0]}" is a partition field, which the files do not hold. '
+                "Leave it out of the scheme's fields."
+            )
+        if not len(stored):
+            raise ProgrammingError(f"No fields are left for the files of {sink.tap.path}.")
+        check_conformable(given, Fields(stored, keys))
+        scheme.check_writable(stored)
+        return Output(sink, stored, keys)
+
+    @property
+    def fields(self) -> Fields:
+        return Fields(self.stored, self.keys)
+
+    def or_empty(self, files: Sequence[StagedFile]) -> Sequence[StagedFile]:
+        """The files, or else one with no rows where nothing else would tell the fields."""
+        sink = self.sink
+        if files or (sink.partitioned and sink.partitioned.registry):
+            return files
+        emptied = sink.tap.mode is SinkMode.REPLACE and not sink.partitioned
+        if not emptied and sink.has_data():
+            return files
+        writer = FileWriter(self)
+        writer.start_file()
+        return writer.close()
+
+
+class FileWriter:
+    """Writes the rows of one folder, starting a new file when one is full or the order breaks."""
+
+    def __init__(self, output: Output, partition: str = "") -> None:
+        self._output = output
+        self._scheme = output.sink.tap.scheme
+        self._partition = partition
+        self._files: list[StagedFile] = []
+        self._open: _OpenFile | None = None
+        self._next: Position | None = None
+
+    def write(self, batch: pa.RecordBatch, position: Position | None = None) -> None:
+        if position != self._next:
+            self._end_file()
+        self._next = position and (position[0], position[1] + 1)
+        for piece in slices(batch, self._scheme.file_bytes):
+            file = self._open or self.start_file(position)
+            file.writer.write(piece)
+            file.rows += piece.num_rows
+            if file.stream.tell() >= self._scheme.file_bytes:
+                self._end_file()
+
+    def start_file(self, position: Position | None = None) -> "_OpenFile":
+        path, stream = self._output.sink.staging.create()
+        try:
+            writer = self._scheme.writer(stream, self._output.stored)
+        except BaseException:
+            stream.close()
+            raise
+        self._open = _OpenFile(path, stream, writer, (*(position or ()), len(self._files)))
+        return self._open
+
+    def close(self) -> list[StagedFile]:
+        self._end_file()
+        return self._files
+
+    def abandon(self) -> None:
+        """Lets go of the open file after a failure. It is cleared with the staging folder."""
+        if file := self._open:
+            self._open = None
+            with suppress(Exception):  # Left open, a native writer would flush when it is freed.
+                file.writer.close()
+            with suppress(OperationalError):
+                file.stream.close()
+
+    def _end_file(self) -> None:
+        if not (file := self._open):
+            return
+        self._open = None
+        try:
+            file.writer.close()
+        except BaseException:
+            with suppress(OperationalError):
+                file.stream.close()
+            raise
+        if size := file.stream.tell():
+            file.stream.close()
+            ending = self._scheme.extension
+            staged = StagedFile(file.path, size, file.rows, self._partition, file.position, ending)
+            self._files.append(staged)
+        else:
+            with suppress(OperationalError):  # Not every store takes an empty file.
+                file.stream.close()
+
+
+@dataclass
+class _OpenFile:
+    path: str
+    stream: BinaryIO
+    writer: Writer
+    position: tuple[int, ...]
+    rows: int = 0

@@ -1,0 +1,187 @@
+"""What a write means for a tap: the checks before it, and the files that it adds and removes."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+from headrace.core.errors import DataError, OperationalError, ProgrammingError
+from headrace.core.sink_mode import SinkMode
+from headrace.sinks.commit import Changes
+from headrace.sinks.staging import StagedFile, Staging
+from headrace.taps import acid
+from headrace.taps.folders import SAMPLED_ENTRIES
+from headrace.taps.hfs import Hfs
+from headrace.taps.listing import Location, hidden_around
+from headrace.taps.partition_names import canonical
+from headrace.taps.partition_tap import FIELDS_FILE, PartitionTap
+from headrace.taps.paths import base_name, is_data, is_local, is_within, join, parent
+from headrace.taps.storage import Entry, InputFile
+from headrace.taps.tap import Tap
+
+_FILES_OPENED_EARLY = 20
+_LONGEST_FOLDER_NAME = 255
+
+
+@dataclass(frozen=True)
+class Sink:
+    """One write to one tap."""
+
+    tap: Hfs
+    partitioned: PartitionTap | None
+    staging: Staging
+    # If the job reads what it replaces: a digest of the names in each folder, when it began.
+    read_before: Mapping[str, str] | None = None
+
+    @staticmethod
+    def of(tap: Tap) -> "Sink":
+        """Refuses, from a bounded look at the target, what the commit would refuse."""
+        partitioned = tap if isinstance(tap, PartitionTap) else None
+        files = partitioned.tap if partitioned else tap
+        if not isinstance(files, Hfs):
+            raise ProgrammingError(f"Only an Hfs or a PartitionTap can be written, not {tap!r}.")
+        sink = Sink(files, partitioned, Staging(files.storage, files.path))
+        sink._check_early()
+        return sink
+
+    def after_reading(self, paths: Iterable[str]) -> "Sink":
+        """This sink in a job that reads those paths, and so must not replace files it never saw."""
+        root = self.tap.path
+        overlap = any(is_within(path, root) or is_within(root, path) for path in paths)
+        if self.tap.mode is not SinkMode.REPLACE or not overlap:
+            return self
+        folders = [p.folder for p in self.partitioned.partitions()] if self.partitioned else [root]
+        files = _data(entry for folder in folders for entry in self._entries(folder))
+        return replace(self, read_before=_digests(files))
+
+    def has_data(self) -> bool:
+        return any(is_data(name) and file.size for name, file in self._entries(self.tap.path))
+
+    def changes(self, files: Sequence[StagedFile]) -> Changes:
+        self._check_kept()
+        folders, new = self._folders(files)
+        remove = [file for each in folders.values() for file in self._replaced(each)]
+        if self.read_before is not None and _digests(remove).items() - self.read_before.items():
+            raise OperationalError(
+                f"Another job wrote to {self.tap.path} while this one was reading it, and its rows "
+                "would be lost by the overwrite. Nothing was changed; run the job again."
+            )
+        registry = self.partitioned.registry if self.partitioned else None
+        register = partial(registry.register, new) if registry and new else lambda: None
+        add = self._final_paths(files, folders)
+        return Changes(add, [file.name for file in remove], register, marks_success=True)
+
+    def _check_early(self) -> None:
+        path = self.tap.path
+        location = Location(self.tap.storage, path)
+        if location.file or (location.is_glob and "*" in base_name(path)):
+            kind = "a file" if location.file else "a glob"
+            raise ProgrammingError(f"{path} is {kind}. A write needs a folder.")
+        if self.tap.reader.transactional:
+            raise acid.write_refusal(path)
+        if location.is_folder:
+            entries = list(islice(self._entries(path), SAMPLED_ENTRIES))
+            if acid.is_transactional(dict(entries)):
+                raise acid.write_refusal(path)
+            self._check_kept()
+            if self.tap.mode is SinkMode.REPLACE and not self.partitioned:
+                self._check_removable(path, _data(entries)[:_FILES_OPENED_EARLY], early=True)
+
+    def _check_kept(self) -> None:
+        if self.tap.mode is SinkMode.KEEP and self.has_data():
+            raise ProgrammingError(
+                f"{self.tap.path} already holds data, which SinkMode.KEEP leaves alone. "
+                "Use SinkMode.REPLACE to overwrite it, or SinkMode.UPDATE to add to it."
+            )
+
+    def _folders(self, files: Sequence[StagedFile]) -> tuple[dict[str, list[str]], list[str]]:
+        """The folders of each partition written (the first gets the files), and the new names."""
+        tap, root = self.partitioned, self.tap.path
+        if tap is None:
+            return {"": [root]}, []
+        existing = defaultdict(list)
+        if tap.registry or self.tap.mode is SinkMode.REPLACE:
+            found = list(tap.partitions())
+            names = canonical(tap.partition_fields, [partition.name for partition in found])
+            for name, partition in zip(names, found, strict=True):
+                existing[name].append(partition.folder)
+        written = sorted({*tap.static, *(file.partition for file in files if file.partition)})
+        for name in written:
+            if max(len(folder.encode()) for folder in name.split("/")) > _LONGEST_FOLDER_NAME:
+                raise DataError(
+                    f"The partition {name[:80]}... cannot be written: a folder's name may have "
+                    f"{_LONGEST_FOLDER_NAME} bytes at most."
+                )
+        folders = {name: existing.get(name) or [join(root, name)] for name in written}
+        return folders, [name for name in written if name not in existing]
+
+    def _replaced(self, folders: Sequence[str]) -> list[InputFile]:
+        replaces = self.tap.mode is SinkMode.REPLACE
+        storage, replaced = self.tap.storage, []
+        for folder in folders:
+            entries = list(storage.walk(folder) if replaces else storage.children(folder))
+            if acid.is_transactional(dict(entries)):
+                raise acid.write_refusal(folder)
+            if replaces:
+                replaced += self._check_removable(folder, _data(entries))
+        return replaced
+
+    def _check_removable(
+        self, folder: str, files: list[InputFile], early: bool = False
+    ) -> list[InputFile]:
+        for file in files:
+            try:
+                known = not file.size or self.tap.scheme.recognises(file)
+            except OperationalError:
+                if not early:
+                    raise
+                continue  # Another job has just replaced it, and the commit looks again.
+            if not known:
+                raise ProgrammingError(
+                    f"{folder} was not replaced: it holds {file.name}, which is not a file of the "
+                    "format being written. Check the path, or move the file away."
+                )
+        for inner in {parent(file.name) for file in files} if is_local(folder) else ():
+            if not is_within(os.path.realpath(inner), os.path.realpath(folder)):
+                raise ProgrammingError(
+                    f"{folder} was not replaced: {inner} leads out of it through a link."
+                )
+        return files
+
+    def _final_paths(
+        self, files: Sequence[StagedFile], folders: Mapping[str, list[str]]
+    ) -> dict[StagedFile, str]:
+        """Names that sort by job, and then in the order of the rows."""
+        ordered = sorted(files, key=lambda file: (file.partition, file.position, file.path))
+        # One pipeline may be run twice, under one name but never with the same staged files.
+        run = _digest(file.path for file in ordered)[:4]
+        width = max(5, len(str(len(ordered))))
+        return {
+            file: join(folders[file.partition][0], f"part-{self.staging.job}{run}-{index:0{width}}")
+            + file.ending
+            if file.partition in folders
+            else join(self.tap.path, FIELDS_FILE)
+            for index, file in enumerate(ordered)
+        }
+
+    def _entries(self, folder: str) -> Iterable[Entry]:
+        hidden = hidden_around(self.tap.storage, folder)
+        return (each for each in self.tap.storage.walk(folder) if each[1].name not in hidden)
+
+
+def _data(entries: Iterable[Entry]) -> list[InputFile]:
+    return [file for name, file in entries if is_data(name)]
+
+
+def _digests(files: Iterable[InputFile]) -> dict[str, str]:
+    names = defaultdict(list)
+    for file in files:
+        names[parent(file.name)].append(f"{file.name} {file.size}")
+    return {folder: _digest(sorted(each)) for folder, each in names.items()}
+
+
+def _digest(texts: Iterable[str]) -> str:
+    return hashlib.sha256(repr(list(texts)).encode()).hexdigest()[:16]

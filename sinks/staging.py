@@ -1,0 +1,100 @@
+"""Where a job keeps its files until the commit, and how the place is cleared afterwards."""
+
+import logging
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from headrace.core.errors import OperationalError
+from headrace.sinks.recovery import clear_job, recover
+from headrace.taps.locks import FileLock, locked
+from headrace.taps.paths import is_local, join, parent, unique_name
+from headrace.taps.records import RECORDS, record_path
+from headrace.taps.storage import Storage
+
+_LOG = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    """A complete file. It is published only if this reaches the commit."""
+
+    path: str
+    size: int
+    rows: int = 0
+    partition: str = ""
+    position: tuple[int, ...] = ()  # Of its first row, if the rows are ordered.
+    ending: str = ""  # Of its final name.
+
+
+@dataclass(frozen=True)
+class Staging:
+    """One job's hidden folder within one target."""
+
+    storage: Storage
+    root: str
+    job: str = field(default_factory=unique_name)
+
+    def record(self, kind: str) -> str:
+        return record_path(self.root, self.job, kind)
+
+    def new_path(self) -> str:
+        """A name of its own for each attempt at a file, since attempts may overlap."""
+        return join(self.record("staging"), secrets.token_hex(12))
+
+    def create(self) -> tuple[str, BinaryIO]:
+        path = self.new_path()
+        return path, self.storage.create(path)
+
+    def check_holds(self, files: Iterable[StagedFile]) -> None:
+        sizes = {file.name: file.size for _, file in self.storage.children(self.record("staging"))}
+        for file in files:
+            if sizes.get(file.path) != file.size:
+                raise OperationalError(
+                    f"The staged file {file.path} is missing or incomplete, so nothing was "
+                    "committed. All workers must see the same storage, and leave that folder alone."
+                )
+
+
+class Owner:
+    """The launcher's care of a staging folder, from before the job until its tasks have stopped."""
+
+    def __init__(self, staging: Staging) -> None:
+        self._staging = staging
+        self._lock = FileLock(staging.storage, staging.record("owner"))
+        self._existing: str | None = None
+
+    def start(self, lock: bool = True) -> None:
+        """With `lock`, the end of this process tells other jobs that the folder may be cleared."""
+        storage, root = self._staging.storage, self._staging.root
+        if not is_local(root):
+            return
+        self._existing = root
+        while not storage.exists(self._existing):
+            self._existing = parent(self._existing)
+        while lock and not self._lock.acquire():
+            pass  # Another job took the new file for a dead job's, and is deleting it.
+
+    def end(self) -> None:
+        """Completes or undoes a broken commit, and clears up, or leaves that to the next job."""
+        staging = self._staging
+        storage, root = staging.storage, staging.root
+        try:
+            if storage.find(staging.record("intent")):
+                with locked(storage, root) as check:
+                    recover(storage, root, check)
+            clear_job(storage, root, staging.job)
+        except OperationalError as error:
+            _LOG.warning("%s. The next write to %s will clear up.", error, root)
+            self._lock.abandon()
+            return
+        self._lock.release()
+        storage.prune(join(root, RECORDS), self._existing)
+
+    def __enter__(self) -> Staging:
+        self.start()
+        return self._staging
+
+    def __exit__(self, *error: object) -> None:
+        self.end()

@@ -1,0 +1,71 @@
+"""Reads the files of one folder with a scheme, whether they are plain or transactional."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+from headrace.core.errors import Error
+from headrace.schemes.scheme import Estimate, InputFile, Request, Scheme
+from headrace.taps import acid, storage
+from headrace.taps.paths import is_data
+from headrace.taps.splits import file_splits
+from headrace.taps.tap import Split
+
+SAMPLED_ENTRIES = 2000
+_FILES_ESTIMATED = 3
+
+
+@dataclass(frozen=True)
+class Sample:
+    files: Sequence[InputFile]
+    complete: bool  # Whether these are all the files.
+
+
+@dataclass(frozen=True)
+class FolderReader:
+    scheme: Scheme
+    transactional: bool = False  # Declared so. Otherwise the names of the folders tell.
+    snapshot: str | None = None
+
+    def sample(self, entries: Iterable[storage.Entry], limit: int = SAMPLED_ENTRIES) -> Sample:
+        """The files with rows among the first entries of a folder."""
+        rest = iter(entries)
+        first = dict(islice(rest, limit))
+        if acid.is_transactional(first):  # Which of its files count depends on all of them.
+            stored = dict(chain(first.items(), rest))
+            chosen = acid.sample(self.scheme, stored, snapshot=self.snapshot)
+            return Sample(chosen, True)
+        files = list(_with_rows(first.items())) or list(islice(_with_rows(rest), 1))
+        return Sample(files, len(first) < limit)
+
+    def splits(self, entries: Mapping[str, storage.InputFile], request: Request) -> Iterator[Split]:
+        scheme = self.scheme
+        if (
+            self.transactional
+            or acid.needs_merge(scheme, request)
+            or acid.is_transactional(entries)
+        ):
+            yield from acid.splits(scheme, entries, request, snapshot=self.snapshot)
+        else:
+            for file in _with_rows(entries.items()):
+                yield from file_splits(scheme, file, request.settings.split_bytes)
+
+
+def estimate_of(scheme: Scheme, files: Sequence[InputFile], scale: float = 1) -> Estimate | None:
+    """The size of `scale` times these files, from a look at a few."""
+    if not files:
+        return Estimate(0, 0)
+    step = max(1, (len(files) - 1) // (_FILES_ESTIMATED - 1))
+    few = files[::step][:_FILES_ESTIMATED]
+    try:
+        estimate = scheme.estimate(few)
+    except Error:
+        return None  # The scan reports a damaged file, if it has to read it.
+    factor = scale * sum(file.size for file in files) / max(1, sum(file.size for file in few))
+    return replace(
+        estimate, rows=estimate.rows * factor, stored_bytes=estimate.stored_bytes * factor
+    )
+
+
+def _with_rows(entries: Iterable[storage.Entry]) -> Iterator[storage.InputFile]:
+    return (file for name, file in entries if is_data(name) and file.size)

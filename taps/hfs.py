@@ -1,0 +1,129 @@
+"""The tap for a file, a folder or a glob."""
+
+import os
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from headrace.core.bad_records import BadRecordPolicy
+from headrace.core.errors import ProgrammingError
+from headrace.core.fields import Fields
+from headrace.core.options import choice
+from headrace.core.sink_mode import SinkMode
+from headrace.core.types import Field
+from headrace.schemes.scheme import Estimate, Request, Scheme
+from headrace.taps import acid
+from headrace.taps.folders import FolderReader, Sample, estimate_of
+from headrace.taps.listing import Location
+from headrace.taps.paths import absolute, is_data
+from headrace.taps.storage import InputFile, Storage
+from headrace.taps.tap import Split, Tap
+
+
+class Hfs(Tap):
+    """Rows in a file, in a folder and those below it, or in what a glob matches.
+
+    Names that start with `_` or `.` are skipped. `mode` says what a write does about data that is
+    there. `options` are Beam's, for an object store; without them the pipeline's apply.
+    """
+
+    def __init__(
+        self,
+        scheme: Scheme,
+        path: str | os.PathLike[str],
+        mode: SinkMode | str = SinkMode.KEEP,
+        options: Any = None,
+    ) -> None:
+        if not isinstance(scheme, Scheme):
+            advice = " Call build() on it." if hasattr(scheme, "build") else ""
+            raise ProgrammingError(f"Hfs takes a scheme, then a path; {scheme!r} is none.{advice}")
+        self.reader = FolderReader(scheme)
+        self.path = absolute(path)
+        self.mode = _sink_mode(mode)
+        self._storage = None if options is None else Storage.of(options)
+        self._policy = scheme.policy
+        if scheme.policy.path:  # Workers have other working folders.
+            self._policy = replace(scheme.policy, path=absolute(scheme.policy.path))
+
+    def with_mode(self, mode: SinkMode) -> "Hfs":
+        return self._changed(mode=_sink_mode(mode))
+
+    def with_scheme(self, scheme: Scheme) -> "Hfs":
+        return self._changed(reader=replace(self.reader, scheme=scheme))
+
+    def as_transactional(self, snapshot: str | None = None) -> "Hfs":
+        """This tap for a table that is declared transactional, whatever its folders look like."""
+        return self._changed(reader=FolderReader(self.scheme, True, snapshot))
+
+    def with_default_options(self, options: Any) -> "Hfs":
+        return self if self._storage else self._changed(_storage=Storage.of(options))
+
+    def resolved(self) -> "Hfs":
+        files = self._sample().files
+        if not files and self.scheme.declared is None:
+            raise no_fields(self.path)
+        return self.with_scheme(self.scheme.resolved(files))
+
+    @property
+    def scheme(self) -> Scheme:
+        return self.reader.scheme
+
+    @property
+    def fields(self) -> Fields:
+        declared = self.scheme.declared
+        return self.resolved().fields if declared is None else declared
+
+    @property
+    def policy(self) -> BadRecordPolicy:
+        return self._policy
+
+    @property
+    def storage(self) -> Storage:
+        return self._storage or Storage()
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path,)
+
+    def virtual_field(self, name: str) -> Field | None:
+        return self.scheme.virtual_field(name)
+
+    def estimate(self, request: Request) -> Estimate | None:
+        sample = self._sample()
+        return estimate_of(self.scheme, sample.files) if sample.complete else None
+
+    def splits(self, request: Request) -> Iterator[Split]:
+        location = Location(self.storage, self.path)
+        entries = location.entries()
+        if location.is_glob and acid.is_transactional(entries):
+            raise acid.glob_refusal(self.path)
+        return self.reader.splits(entries, request)
+
+    def files(self) -> list[InputFile]:
+        """The committed data files, in order."""
+        entries = Location(self.storage, self.path).entries()
+        return [file for name, file in entries.items() if is_data(name)]
+
+    def __repr__(self) -> str:
+        return f"Hfs({type(self.scheme).__name__}, {self.path!r})"
+
+    def _sample(self) -> Sample:
+        return self.reader.sample(Location(self.storage, self.path).sample())
+
+    def _changed(self, **attributes: object) -> "Hfs":
+        changed = copy(self)
+        vars(changed).update(attributes)
+        return changed
+
+
+def no_fields(path: str) -> ProgrammingError:
+    return ProgrammingError(
+        f"{path} holds no data to take the fields from. Declare them in the scheme."
+    )
+
+
+def _sink_mode(mode: SinkMode | str) -> SinkMode:
+    if isinstance(mode, SinkMode):
+        return mode
+    return SinkMode[choice("mode", mode, SinkMode.__members__)]

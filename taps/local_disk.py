@@ -1,0 +1,108 @@
+"""Files on a disk. Beam's local file system cannot lock, or list one folder, and it globs."""
+
+import errno
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import BinaryIO, TypeAlias, TypeVar
+
+import pyarrow as pa
+
+Status: TypeAlias = tuple[int, int]  # A file's size, and when it was written, in nanoseconds.
+_Result = TypeVar("_Result")
+_ATTEMPTS = 20
+
+
+class LocalDisk:
+    def status(self, path: str) -> Status | None:
+        try:
+            found = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return None if stat.S_ISDIR(found.st_mode) else (found.st_size, found.st_mtime_ns)
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def children(self, folder: str) -> Iterator[tuple[str, Status | None]]:
+        """What a folder holds, by name. Folders have no status."""
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        for entry in entries:
+            if entry.is_dir():
+                yield entry.name, None
+            elif status := self.status(entry.path):
+                yield entry.name, status
+            elif entry.is_symlink() and not entry.name.startswith(("_", ".")):
+                raise OSError(f"{entry.path} is a link to nothing")
+
+    def open(self, path: str) -> pa.NativeFile:
+        return pa.OSFile(os.fsencode(path))
+
+    def create(self, path: str) -> BinaryIO:
+        def attempt() -> BinaryIO:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            return open(path, "wb")
+
+        return _despite_pruning(attempt)
+
+    def put(self, path: str, chunks: Iterable[bytes]) -> None:
+        draft = os.path.join(os.path.dirname(path), f".{secrets.token_hex(8)}.draft")
+        try:
+            with self.create(draft) as stream:
+                stream.writelines(chunks)
+            os.replace(draft, path)
+        except Exception:
+            self.delete([draft])
+            raise
+
+    def touch(self, path: str) -> None:
+        self.create(path).close()
+
+    def rename(self, source: str, target: str) -> bool:
+        """Moves a file, unless that takes a copy to another disk."""
+        self.make_folder(os.path.dirname(target))
+        try:
+            os.replace(source, target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            return False
+        return True
+
+    def delete(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                os.unlink(path)
+
+    def delete_tree(self, path: str) -> None:
+        if os.path.islink(path) or not os.path.isdir(path):
+            self.delete([path])
+            return
+        while os.path.isdir(path):
+            with suppress(FileNotFoundError):  # Another job may be clearing it too.
+                shutil.rmtree(path)
+
+    def make_folder(self, path: str) -> None:
+        _despite_pruning(lambda: os.makedirs(path, exist_ok=True))
+
+    def prune(self, folder: str) -> bool:
+        try:
+            os.rmdir(folder)
+        except OSError as error:
+            return error.errno == errno.ENOENT
+        return True
+
+
+def _despite_pruning(action: Callable[[], _Result]) -> _Result:
+    """Repeats an action if another job took away the empty folder that it had just made."""
+    for _ in range(_ATTEMPTS):
+        with suppress(FileNotFoundError, FileExistsError):
+            return action()
+    return action()

@@ -1,0 +1,78 @@
+"""Reads a whole tap in this process, with no pipeline."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import groupby
+
+import pyarrow as pa
+
+from headrace.core.bad_records import Action, BadRecordPolicy, Findings, lines_before
+from headrace.core.errors import DataError
+from headrace.schemes.scheme import Request
+from headrace.taps.paths import absolute, join, unique_name
+from headrace.taps.rejects import RejectFiles
+from headrace.taps.storage import Storage
+from headrace.taps.tap import Split, Tap
+
+
+def read_table(tap: Tap) -> pa.Table:
+    """All rows of a resolved tap, in the order of its files."""
+    request = Request(tap.fields)
+    stopped = threading.Event()
+
+    def read(split: Split) -> tuple[list[pa.RecordBatch | Findings], Counter[str]]:
+        counts: Counter[str] = Counter()
+        items = []
+        for item in split.read(request, counts):
+            if stopped.is_set():
+                break
+            items.append(item)
+        return items, counts
+
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        results = list(pool.map(read, tap.splits(request)))
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
+    items = [item for found, _ in results for item in found]
+    findings = [item for item in items if isinstance(item, Findings)]
+    _settle(tap, findings, sum(counts["records"] for _, counts in results))
+    batches = [item for item in items if not isinstance(item, Findings)]
+    return pa.Table.from_batches(batches, tap.fields.to_arrow())
+
+
+def _settle(tap: Tap, findings: Sequence[Findings], records: int) -> None:
+    before = lines_before((each.file, each.start, each.lines) for each in findings)
+    numbered = [
+        replace(each, records=tuple(each.numbered(before))) for each in findings if each.records
+    ]
+    if not numbered:
+        return
+    try:
+        bad = sum(len(each.records) for each in numbered)
+        tap.policy.judge(records, bad, numbered[0].records[0])
+    except DataError:
+        _save(tap.storage, replace(tap.policy, action=Action.FAIL), numbered)  # Only the logs.
+        raise
+    _save(tap.storage, tap.policy, numbered)
+
+
+def _save(storage: Storage, policy: BadRecordPolicy, findings: Sequence[Findings]) -> None:
+    """Writes under a hidden name first. There is no output to commit the files with."""
+    if not policy.path or not (policy.log or policy.action is Action.REDIRECT):
+        return
+    root, load = absolute(policy.path), unique_name()
+    draft = join(root, f".{load}")
+    try:
+        for _, group in groupby(findings, lambda each: each.file):
+            with RejectFiles(policy, lambda name: storage.create(join(draft, name))) as files:
+                for each in group:
+                    files.add(each)
+        storage.move_tree(draft, join(root, load))
+    finally:
+        storage.delete_tree(draft)

@@ -1,0 +1,134 @@
+"""Lets one job at a time commit to a folder: by a file lock on a disk, by a lease in a bucket."""
+
+import fcntl
+import os
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from headrace.core.errors import OperationalError
+from headrace.taps.paths import is_local, join, unique_name
+from headrace.taps.records import RECORDS, encode, record_path
+from headrace.taps.storage import Storage
+from headrace.taps.streams import guarded
+
+LEASE_SECONDS = 60.0
+WAIT_SECONDS = 600.0
+
+
+class FileLock:
+    """A lock that ends with its process. Its file is there only while it is held, or was left."""
+
+    def __init__(self, storage: Storage, path: str) -> None:
+        self._storage = storage
+        self._path = path
+        self._descriptor: int | None = None
+
+    def acquire(self) -> bool:
+        with guarded("lock", self._path):
+            try:
+                descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
+            except FileNotFoundError:
+                self._storage.make_folder(os.path.dirname(self._path))
+                return self.acquire()
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # The last holder may have deleted this file, and the next one made another.
+                if os.path.samestat(os.fstat(descriptor), os.stat(self._path)):
+                    self._descriptor = descriptor
+            except (BlockingIOError, FileNotFoundError):
+                pass
+            finally:
+                if self._descriptor is None:
+                    os.close(descriptor)
+        return self._descriptor is not None
+
+    def check(self) -> None:
+        """A file lock cannot be lost."""
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            with suppress(OperationalError):
+                self._storage.delete([self._path])
+        self.abandon()
+
+    def abandon(self) -> None:
+        """Unlocks, and leaves the file as a process that died would."""
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+class Lease:
+    """A claim that holds while it is renewed, and no other was live when it was first listed."""
+
+    def __init__(self, storage: Storage, root: str) -> None:
+        self._storage = storage
+        self._root = root
+        self._path = record_path(root, unique_name(), "lease")
+        self._renewed = 0.0
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
+
+    def acquire(self) -> bool:
+        self._renewed = time.time()
+        self._storage.put(self._path, encode())
+        records = self._storage.children(join(self._root, RECORDS))
+        leases = {file.name: file.modified for name, file in records if name.endswith(".lease")}
+        # Both times are the store's, so the clocks of the jobs need not agree.
+        now = leases.pop(self._path, None)
+        if now is None or any(now - then <= LEASE_SECONDS * 1e9 for then in leases.values()):
+            self._storage.delete([self._path])
+            return False
+        self._storage.delete(list(leases))
+        self._renewer.start()
+        return True
+
+    def check(self) -> None:
+        if self._has_lapsed():
+            raise OperationalError(
+                f"The lease on {self._root} could not be renewed in time, so the commit stopped."
+            )
+
+    def release(self) -> None:
+        self._released.set()
+        if self._renewer.is_alive():
+            self._renewer.join()
+        with suppress(OperationalError):  # It lapses by itself.
+            self._storage.delete([self._path])
+
+    def _has_lapsed(self) -> bool:
+        # The other half is the margin for a request that is already under way.
+        return time.time() - self._renewed > LEASE_SECONDS / 2
+
+    def _keep_renewing(self) -> None:
+        while not self._released.wait(LEASE_SECONDS / 8) and not self._has_lapsed():
+            started = time.time()
+            with suppress(OperationalError):
+                self._storage.put(self._path, encode())
+                if not self._has_lapsed():
+                    self._renewed = started
+
+
+@contextmanager
+def locked(storage: Storage, root: str) -> Iterator[Callable[[], None]]:
+    """Waits for the folder's lock. Gives a function that raises if the lock may have been lost."""
+    local = is_local(root)
+    lock = FileLock(storage, join(root, f"{RECORDS}/lock")) if local else Lease(storage, root)
+    deadline = time.monotonic() + WAIT_SECONDS
+    pause, longest = (0.002, 0.05) if local else (LEASE_SECONDS / 600, LEASE_SECONDS / 15)
+    try:
+        while not lock.acquire():
+            if time.monotonic() > deadline:
+                raise OperationalError(
+                    f"Other jobs have been committing to {root} for {WAIT_SECONDS:.0f} seconds. "
+                    "Try again when they have ended."
+                )
+            time.sleep(random.uniform(0, pause))
+            pause = min(2 * pause, longest)
+        yield lock.check
+    finally:
+        lock.release()
+        storage.prune(join(root, RECORDS))

@@ -1,0 +1,204 @@
+"""The tap for a folder of Hive partitions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from headrace.core.bad_records import BadRecordPolicy, Findings
+from headrace.core.batches import batch_of
+from headrace.core.errors import ProgrammingError
+from headrace.core.fields import Fields, FieldsLike
+from headrace.core.predicates import Predicate
+from headrace.core.sink_mode import SinkMode
+from headrace.core.types import Field
+from headrace.schemes.scheme import Estimate, Request
+from headrace.schemes.scheme import InputFile as AnyFile
+from headrace.taps.folders import Sample, estimate_of
+from headrace.taps.hfs import Hfs, no_fields
+from headrace.taps.listing import Location, hidden_around, snapshot
+from headrace.taps.partition_names import canonical, check_partition_fields, values_of
+from headrace.taps.partitions import Partition, Registry, discovered, implied, registered
+from headrace.taps.paths import is_data, join
+from headrace.taps.storage import InputFile, Storage
+from headrace.taps.tap import Split, Tap
+
+FIELDS_FILE = "_fields"  # A file with no rows, which gives its fields to a table with none.
+_PARTITIONS_COUNTED = 10_000
+_PARTITIONS_SAMPLED = 32
+
+
+class PartitionTap(Tap):
+    """The rows of `tap`'s folders named `k=v`. The partition `fields` come last in each row.
+
+    The files do not hold them, so the scheme declares only the other fields. Under REPLACE a write
+    replaces only the partitions that get rows, and those named in `static`. With a `registry`,
+    only the partitions that it lists exist.
+    """
+
+    def __init__(
+        self,
+        tap: Hfs,
+        fields: FieldsLike,
+        registry: Registry | None = None,
+        static: Sequence[str] = (),
+    ) -> None:
+        if not isinstance(tap, Hfs):
+            raise ProgrammingError(f"PartitionTap takes an Hfs, not {tap!r}.")
+        self.tap = tap
+        self.partition_fields = Fields(fields)
+        check_partition_fields(self.partition_fields)
+        self.registry = registry
+        self.static = tuple(canonical(self.partition_fields, static)) if static else ()
+
+    @property
+    def mode(self) -> SinkMode:
+        return self.tap.mode
+
+    def with_mode(self, mode: SinkMode) -> "PartitionTap":
+        return self._over(self.tap.with_mode(mode))
+
+    def with_default_options(self, options: Any) -> "PartitionTap":
+        return self._over(self.tap.with_default_options(options))
+
+    def resolved(self) -> "PartitionTap":
+        if self.registry is None:
+            self._check_layout()
+        # With declared fields nothing is opened: a filter may yet exclude any partition.
+        files = self._files_to_infer_from() if self.tap.scheme.declared is None else []
+        return self._over(self.tap.with_scheme(self.tap.scheme.resolved(files)))
+
+    @property
+    def fields(self) -> Fields:
+        if (declared := self.tap.scheme.declared) is None:
+            return self.resolved().fields
+        return Fields(self.stored(declared), self.partition_fields)
+
+    @property
+    def policy(self) -> BadRecordPolicy:
+        return self.tap.policy
+
+    @property
+    def storage(self) -> Storage:
+        return self.tap.storage
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return self.tap.paths
+
+    def virtual_field(self, name: str) -> Field | None:
+        return self.tap.virtual_field(name)
+
+    def stored(self, fields: Fields) -> Fields:
+        """Those of the fields that lie in the files."""
+        return Fields(*(field for field in fields if field.name not in self.partition_fields))
+
+    def partitions(self, hint: Predicate | None = None) -> Iterator[Partition]:
+        if self.registry is None:
+            return discovered(self.storage, self.tap.path, self.partition_fields, hint)
+        return registered(self.registry, self.tap.path, self.partition_fields, hint)
+
+    def discover(self) -> dict[str, str]:
+        """The folder of each partition in storage, registered or not, by its canonical name."""
+        found = list(discovered(self.storage, self.tap.path, self.partition_fields, None))
+        folders: dict[str, str] = {}
+        names = canonical(self.partition_fields, [partition.name for partition in found])
+        for name, partition in zip(names, found, strict=True):
+            if folders.setdefault(name, partition.folder) != partition.folder:
+                raise ProgrammingError(
+                    f"{folders[name]} and {partition.folder} are both the partition {name}. "
+                    "Move their files into one folder."
+                )
+        return folders
+
+    def estimate(self, request: Request) -> Estimate | None:
+        found = list(islice(self.partitions(request.hint), _PARTITIONS_COUNTED))
+        few = found[:: max(1, -(-len(found) // _PARTITIONS_SAMPLED))]
+        samples = list(self._samples(few))
+        if len(found) == _PARTITIONS_COUNTED or not all(each.complete for each in samples):
+            return None
+        files = [file for sample in samples for file in sample.files]
+        if not files and len(few) < len(found):
+            return None
+        return estimate_of(self.tap.scheme, files, len(found) / max(1, len(few)))
+
+    def splits(self, request: Request) -> Iterator[Split]:
+        def walk() -> Iterator[tuple[tuple[str, str], InputFile]]:
+            for partition in self.partitions(request.hint):
+                for name, file in self.storage.walk(partition.folder):
+                    yield (partition.name, name), file
+
+        listings: dict[str, dict[str, InputFile]] = defaultdict(dict)
+        for (partition, name), file in snapshot(self.storage, self.tap.path, walk).items():
+            listings[partition][name] = file
+        values = values_of(self.partition_fields, list(listings))
+        keys = [name.lower() for name in self.partition_fields.names]
+        of_files = _of_files(request, keys)
+        for row, entries in enumerate(listings.values()):
+            constants = {key: column[row] for key, column in zip(keys, values.columns, strict=True)}
+            for split in self.tap.reader.splits(entries, of_files):
+                yield _PartitionSplit(split, constants)
+
+    def __repr__(self) -> str:
+        return f"PartitionTap({self.tap!r}, {str(self.partition_fields)!r})"
+
+    def _check_layout(self) -> None:
+        location = Location(self.storage, self.tap.path)
+        if location.is_folder and next(self.partitions(), None):
+            return
+        if stray := next((file for name, file in location.sample() if is_data(name)), None):
+            layout = "/".join(f"{name}=..." for name in self.partition_fields.names)
+            raise ProgrammingError(
+                f"{self.tap.path} has no folders named {layout}, though it has files such as "
+                f"{stray.name}. Name the table's folder, and its partition fields in their order."
+            )
+
+    def _files_to_infer_from(self) -> list[AnyFile]:
+        filled = (sample.files for sample in self._samples(self.partitions()) if sample.files)
+        if files := [file for some in islice(filled, _PARTITIONS_SAMPLED) for file in some]:
+            return files
+        if empty := self.storage.find(join(self.tap.path, FIELDS_FILE)):
+            return [empty]
+        raise no_fields(self.tap.path)
+
+    def _samples(self, partitions: Iterable[Partition]) -> Iterator[Sample]:
+        hidden = hidden_around(self.storage, self.tap.path)
+        for partition in partitions:
+            entries = self.storage.walk(partition.folder)
+            yield self.tap.reader.sample(each for each in entries if each[1].name not in hidden)
+
+    def _over(self, tap: Hfs) -> "PartitionTap":
+        changed = copy(self)
+        changed.tap = tap
+        return changed
+
+
+@dataclass(frozen=True)
+class _PartitionSplit:
+    split: Split
+    constants: dict[str, pa.Scalar]  # By lower-case name.
+
+    @property
+    def size(self) -> int:
+        return self.split.size
+
+    def read(self, request: Request, counts: Counter[str]) -> Iterator[pa.RecordBatch | Findings]:
+        for item in self.split.read(_of_files(request, list(self.constants)), counts):
+            yield item if isinstance(item, Findings) else self._completed(item, request.fields)
+
+    def _completed(self, batch: pa.RecordBatch, fields: Fields) -> pa.RecordBatch:
+        read = iter(batch.columns)
+        columns = [
+            pa.repeat(self.constants[key], batch.num_rows) if key in self.constants else next(read)
+            for key in map(str.lower, fields.names)
+        ]
+        return batch_of(fields, columns, batch.num_rows)
+
+
+def _of_files(request: Request, partition_keys: Sequence[str]) -> Request:
+    fields = Fields(*(each for each in request.fields if each.name.lower() not in partition_keys))
+    return replace(request, fields=fields, hint=implied(request.hint, fields.__contains__))

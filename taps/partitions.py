@@ -1,0 +1,85 @@
+"""Finds the partitions of a table, and leaves out those that a filter excludes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Protocol
+
+from headrace.core.fields import Fields
+from headrace.core.filtering import matches
+from headrace.core.predicates import And, Not, Or, Predicate, all_of
+from headrace.taps.partition_names import is_folder_of, values_of
+from headrace.taps.paths import absolute, join
+from headrace.taps.storage import Storage
+
+
+class Registry(Protocol):
+    """A catalog's list of one table's partitions. It can be pickled, and workers call it."""
+
+    def partitions(self) -> Mapping[str, str | None]:
+        """The location of each name. None stands for the folder of that name in the table's."""
+
+    def register(self, names: Sequence[str]) -> None:
+        """Adds partitions in their usual folders. Names that are there already stay as they are."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str  # As it is spelled in storage or in the registry.
+    folder: str
+
+
+def registered(
+    registry: Registry, root: str, fields: Fields, hint: Predicate | None
+) -> Iterator[Partition]:
+    locations = registry.partitions()
+    for name in _kept(fields, sorted(locations), hint):
+        location = locations[name]
+        yield Partition(name, absolute(location) if location else join(root, name))
+
+
+def discovered(
+    storage: Storage, root: str, fields: Fields, hint: Predicate | None
+) -> Iterator[Partition]:
+    """The folders named `k=v`, lazily. An excluded folder is not listed."""
+    levels = list(fields)
+
+    def below(prefix: str, depth: int) -> Iterator[Partition]:
+        names = [
+            prefix + name[:-1]
+            for name, _ in storage.children(join(root, prefix.rstrip("/")))
+            if name.endswith("/") and is_folder_of(levels[depth], name)
+        ]
+        for name in _kept(Fields(*levels[: depth + 1]), names, hint):
+            if depth + 1 < len(levels):
+                yield from below(name + "/", depth + 1)
+            else:
+                yield Partition(name, join(root, name))
+
+    return below("", 0)
+
+
+def implied(
+    predicate: Predicate | None, knows: Callable[[str], bool], negated: bool = False
+) -> Predicate | None:
+    """A condition on the known columns alone, which is true wherever the predicate is."""
+    match predicate:
+        case None:
+            return None
+        case Not(term):
+            return implied(term, knows, not negated)
+        case And(terms) | Or(terms):
+            parts = [implied(term, knows, negated) for term in terms]
+            if isinstance(predicate, And) != negated:
+                return all_of(*parts)
+            return Or(tuple(filter(None, parts))) if parts and all(parts) else None
+        case _ if knows(predicate.path[0]):
+            return Not(predicate) if negated else predicate
+    return None
+
+
+def _kept(fields: Fields, names: Sequence[str], hint: Predicate | None) -> Sequence[str]:
+    condition = implied(hint, fields.__contains__)
+    if condition is None or not names:
+        return names
+    return list(compress(names, matches(condition, values_of(fields, names), fields).to_pylist()))

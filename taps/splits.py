@@ -1,0 +1,44 @@
+"""Cuts files into splits."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from headrace.core.bad_records import Findings
+from headrace.core.errors import Error, OperationalError
+from headrace.schemes.scheme import Request, Scheme, Span
+from headrace.taps.storage import InputFile
+
+
+@dataclass(frozen=True)
+class FileSplit:
+    scheme: Scheme
+    file: InputFile
+    span: Span
+
+    @property
+    def size(self) -> int:
+        return self.span.end - self.span.start
+
+    def read(self, request: Request, counts: Counter[str]) -> Iterator[pa.RecordBatch | Findings]:
+        if self.span.start == 0:
+            counts["files_read"] += 1
+        try:
+            yield from self.scheme.read(self.file, self.span, request, counts)
+        except Error:
+            self.file.check_unchanged()  # A file that is being rewritten looks damaged.
+            raise
+        except OSError as error:
+            raise OperationalError(f"Cannot read {self.file.name}: {error}") from error
+        self.file.check_unchanged()
+
+
+def file_splits(scheme: Scheme, file: InputFile, split_bytes: int) -> Iterator[FileSplit]:
+    """Even spans of at most that size, if the file can be cut. An empty file has none."""
+    if file.size:
+        count = -(-file.size // split_bytes) if scheme.can_split(file) else 1
+        for index in range(count):
+            span = Span(index * file.size // count, (index + 1) * file.size // count)
+            yield FileSplit(scheme, file, span)

@@ -1,0 +1,226 @@
+"""The one door to stored files. Names are always literal, and failures are OperationalErrors."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
+
+import pyarrow as pa
+
+from headrace.core.errors import OperationalError, ProgrammingError
+from headrace.taps.local_disk import LocalDisk
+from headrace.taps.paths import absolute, is_hidden, is_local, is_within, join, parent
+from headrace.taps.streams import GuardedStream, guarded
+
+if TYPE_CHECKING:
+    from headrace.taps.object_store import ObjectStore
+
+__all__ = ["Entry", "InputFile", "Storage", "absolute", "is_within", "join"]
+
+_DISK = LocalDisk()
+_COPY_BYTES = 8 << 20
+_STORE_OPTIONS = ("S3Options", "AwsOptions", "AzureOptions", "GoogleCloudOptions")
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file as a listing found it. A name that ends in a slash stands for a folder."""
+
+    name: str
+    size: int
+    modified: int  # In nanoseconds.
+    storage: "Storage" = field(compare=False, repr=False)
+
+    def open(self) -> pa.NativeFile:
+        try:
+            return self.storage.open(self.name)
+        finally:
+            self.check_unchanged()
+
+    def check_unchanged(self) -> None:
+        now = self.storage.find(self.name)
+        if now != self:
+            raise OperationalError(
+                f"{self.name} was {'changed' if now else 'removed'} while the job was reading it. "
+                "Run the job again once its input is at rest."
+            )
+
+
+Entry: TypeAlias = tuple[str, InputFile]  # With its path from the folder that was listed.
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Disks and object stores, reached with one set of Beam's options. Paths are `absolute`."""
+
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
+
+    @staticmethod
+    def of(options: Any) -> "Storage":
+        """From `PipelineOptions`, a dict of them, or None."""
+        if options is None or isinstance(options, Mapping):
+            return Storage(dict(options or {}))
+        from apache_beam.options import pipeline_options
+
+        if not isinstance(options, pipeline_options.PipelineOptions):
+            raise ProgrammingError(f"options must be PipelineOptions or a dict, not {options!r}.")
+        kinds = (getattr(pipeline_options, name, None) for name in _STORE_OPTIONS)
+        views = [options.view_as(kind) for kind in kinds if kind]
+        given = {name: getattr(v, name) for v in views for name in v._visible_option_list()}
+        return Storage({name: value for name, value in given.items() if value is not None})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Storage, (self.options,)
+
+    def find(self, path: str) -> InputFile | None:
+        """The file of that name, if there is one."""
+        with guarded("look at", path):
+            status = self._home(path).status(path)
+        return InputFile(path, *status, self) if status else None
+
+    def is_folder(self, path: str) -> bool:
+        with guarded("look at", path):
+            return self._home(path).is_folder(path)
+
+    def exists(self, path: str) -> bool:
+        return self.is_folder(path) or self.find(path) is not None
+
+    def children(self, folder: str) -> Iterator[Entry]:
+        """The files and folders directly in a folder. A missing folder has none."""
+        with guarded("list", folder):
+            for name, status in self._home(folder).children(folder):
+                yield self._entry(folder, name if status else name + "/", status or (0, 0))
+
+    def walk(self, folder: str, enters: Callable[[str], bool] | None = None) -> Iterator[Entry]:
+        """The files below a folder, hidden ones too, in order and only as far as they are taken.
+
+        A folder is itself an entry if it is empty or hidden; a hidden one is not entered. `enters`
+        may rule out folders, by their relative path, to save work where the store allows.
+        """
+        home = self._home(folder)
+        if isinstance(home, LocalDisk):
+            yield from self._walk_disk(folder, "", enters, ())
+            return
+        with guarded("list", folder):
+            for name, group in groupby(home.descendants(folder), lambda e: _until_hidden(e[0])):
+                yield self._entry(folder, name, (0, 0) if name.endswith("/") else next(group)[1])
+
+    def open(self, path: str) -> pa.NativeFile:
+        with guarded("read", path):
+            return self._home(path).open(path)
+
+    def get(self, path: str) -> bytes | None:
+        """The whole of a small file, or None if it is not there."""
+        try:
+            with guarded("read", path), self.open(path) as stream:
+                return stream.read()
+        except OperationalError:
+            if self.find(path):
+                raise
+            return None
+
+    def create(self, path: str) -> BinaryIO:
+        with guarded("write", path):
+            return cast(BinaryIO, GuardedStream(self._home(path).create(path), path))
+
+    def put(self, path: str, data: bytes) -> None:
+        """Writes a small file, which appears whole or not at all."""
+        with guarded("write", path):
+            self._home(path).put(path, [data])
+
+    def touch(self, path: str) -> None:
+        """Writes a marker, whose content means nothing."""
+        with guarded("write", path):
+            self._home(path).touch(path)
+
+    def copy(self, source: InputFile, target: str) -> None:
+        with guarded(f"copy {source.name} to", target), source.open() as stream:
+            self._home(target).put(target, iter(lambda: stream.read(_COPY_BYTES), b""))
+        source.check_unchanged()
+
+    def move(self, source: str, target: str) -> None:
+        """After a failure the file is whole at one name, or at both."""
+        with guarded(f"move {source} to", target):
+            if is_local(source) == is_local(target) and self._home(source).rename(source, target):
+                return
+        if not (file := self.find(source)):
+            raise OperationalError(f"Cannot move {source} to {target}: it is not there.")
+        self.copy(file, target)
+        self.delete([source])
+
+    def move_tree(self, source: str, target: str) -> None:
+        """Renames a folder: at once on one disk, and file by file elsewhere."""
+        with guarded(f"move {source} to", target):
+            if is_local(source) and is_local(target) and _DISK.rename(source, target):
+                return
+        for name, file in list(self.children(source)):
+            move = self.move_tree if name.endswith("/") else self.move
+            move(file.name.rstrip("/"), join(target, name.rstrip("/")))
+        self.prune(source)
+
+    def delete(self, paths: Sequence[str]) -> None:
+        """Deletes those of the files that are there."""
+        for folder, group in groupby(paths, parent):
+            with guarded("delete files in", folder):
+                self._home(join(folder, "_")).delete(list(group))
+
+    def delete_tree(self, path: str) -> None:
+        """Deletes a folder or file, if it is there. Links go, and what they point to stays."""
+        with guarded("delete", path):
+            self._home(path).delete_tree(path)
+
+    def make_folder(self, path: str) -> None:
+        with guarded("make the folder", path):
+            self._home(path).make_folder(path)
+
+    def prune(self, folder: str, stop: str | None = None) -> None:
+        """Removes a folder if it is empty, and likewise its parents that lie below `stop`."""
+        stop = stop or parent(folder)
+        while folder != stop and is_within(folder, stop) and self._home(folder).prune(folder):
+            folder = parent(folder)
+
+    def _entry(self, folder: str, name: str, status: tuple[int, int]) -> Entry:
+        return name, InputFile(join(folder, name), *status, self)
+
+    def _walk_disk(
+        self, folder: str, prefix: str, enters: Callable[[str], bool] | None, above: tuple[str, ...]
+    ) -> Iterator[Entry]:
+        real = os.path.realpath(folder) if os.path.islink(folder) else None
+        if real in above:
+            raise OperationalError(f"Cannot list {folder}: it links to a folder that holds it.")
+        empty = True
+        for name, file in self.children(folder):
+            empty = False
+            if not name.endswith("/") or is_hidden(name):
+                yield prefix + name, file
+            elif not enters or enters(prefix + name[:-1]):
+                links = (*above, real) if real else above
+                yield from self._walk_disk(file.name[:-1], prefix + name, enters, links)
+        if empty and prefix:
+            yield prefix, InputFile(folder + "/", 0, 0, self)
+
+    def _home(self, path: str) -> "LocalDisk | ObjectStore":
+        if is_local(path):
+            return _DISK
+        scheme = path.partition("://")[0]
+        if scheme not in self._stores:
+            from headrace.taps.object_store import ObjectStore
+
+            with guarded("reach", path):
+                self._stores[scheme] = ObjectStore(scheme, self.options)
+        return self._stores[scheme]
+
+    @cached_property
+    def _stores(self) -> "dict[str, ObjectStore]":
+        return {}
+
+
+def _until_hidden(path: str) -> str:
+    """The path, cut after the first hidden folder in it."""
+    *folders, _ = path.split("/")
+    for depth, name in enumerate(folders, 1):
+        if is_hidden(name):
+            return "/".join(folders[:depth]) + "/"
+    return path

@@ -1,0 +1,63 @@
+"""Turns the failures of disks and stores into headrace's errors."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from headrace.core.errors import Error, OperationalError
+
+
+@contextmanager
+def guarded(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:  # The stores' clients share no base class.
+        reason = getattr(error, "strerror", None) or error
+        raise OperationalError(f"Cannot {action} {path}: {reason}") from error
+
+
+class GuardedStream(io.BufferedIOBase):
+    """A stream whose failures name its file. It counts what is written, as uploads do not."""
+
+    def __init__(self, stream: BinaryIO, path: str) -> None:
+        self._stream = stream
+        self._path = path
+        self._position = 0
+
+    def readable(self) -> bool:
+        return self._stream.readable()
+
+    def writable(self) -> bool:
+        return self._stream.writable()
+
+    def seekable(self) -> bool:
+        return self.readable()
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        with guarded("read", self._path):
+            self._position = self._stream.seek(offset, whence)
+        return self._position
+
+    def read(self, size: int | None = -1) -> bytes:
+        with guarded("read", self._path):
+            data = self._stream.read(-1 if size is None else size)
+        self._position += len(data)
+        return data
+
+    def write(self, data: Any) -> int:
+        with guarded("write", self._path):
+            written = self._stream.write(data)
+        self._position += written
+        return written
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with guarded("close", self._path):
+                self._stream.close()
