@@ -1,7 +1,6 @@
 """Evaluates a predicate exactly, on a whole batch at a time."""
 
 import math
-from datetime import datetime
 from functools import reduce
 from typing import Any
 
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 
 from headrace.core import types
 from headrace.core.fields import Fields
+from headrace.core.nanos import to_nanos
 from headrace.core.predicates import And, Compare, In, IsNull, Not, Or, Path, Predicate
 from headrace.core.types import DataType
 
@@ -78,18 +78,11 @@ def _comparable(
     if data_type in types.FLOATS:
         return _one_zero_one_nan(column), _one_zero_one_nan(pa.array(literals, pa.float64()))
     if data_type == types.TIMESTAMP_NANOS:
-        return column, pa.array([_within_nanosecond_range(each) for each in literals], column.type)
+        # A literal beyond the years that the column holds becomes the end of its range.
+        nanos = [min(max(to_nanos(literal), -(2**63)), 2**63 - 1) for literal in literals]
+        return column, pa.array(nanos, column.type)
     return column, pa.array(literals, column.type)
 
 
 def _one_zero_one_nan(numbers: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_nan(numbers), math.nan, pc.add(numbers.cast(pa.float64()), 0.0))
-
-
-def _within_nanosecond_range(literal: datetime) -> datetime | int:
-    """A literal beyond what the column can hold becomes the end of its range."""
-    if literal > datetime(2262, 4, 11, 23, 47, 16, 854775):
-        return 2**63 - 1
-    if literal < datetime(1677, 9, 21, 0, 12, 43, 145225):
-        return -(2**63)
-    return literal

@@ -1,0 +1,212 @@
+"""A file's tree of columns, and which of them supply the fields that a reader wants."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from headrace.core import types
+from headrace.core.errors import DataError, NotSupportedError
+from headrace.core.type_strings import MAX_NESTING
+from headrace.core.types import DataType, Field, StructType
+from headrace.schemes.orc import proto
+from headrace.schemes.orc.proto import Kind
+
+EVENT_NAMES = ("operation", "write_id", "bucket", "row_id", "current_write_id")
+TEXT_KINDS = (Kind.STRING, Kind.CHAR, Kind.VARCHAR)
+TIMESTAMP_KINDS = (Kind.TIMESTAMP, Kind.TIMESTAMP_INSTANT)
+# Types that ORC lacks are marked by an attribute, in Spark's way where it has one.
+SPARK_TYPE = b"spark.sql.catalyst.type"
+HEADRACE_TYPE = b"headrace.type"
+
+_EVENT_SHAPE = ["operation", "originaltransaction", "bucket", "rowid", "currenttransaction", "row"]
+_NAMELESS = re.compile(r"_col\d+")
+_PRIMITIVES: dict[int, DataType] = {
+    Kind.BOOLEAN: types.BOOLEAN,
+    Kind.BYTE: types.TINYINT,
+    Kind.SHORT: types.SMALLINT,
+    Kind.INT: types.INT,
+    Kind.LONG: types.BIGINT,
+    Kind.FLOAT: types.FLOAT,
+    Kind.DOUBLE: types.DOUBLE,
+    Kind.STRING: types.STRING,
+    Kind.BINARY: types.BINARY,
+    Kind.DATE: types.DATE,
+    Kind.TIMESTAMP: types.TIMESTAMP,
+    Kind.TIMESTAMP_INSTANT: types.TIMESTAMP,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column of a file with those within it, or with only those that are to be read."""
+
+    id: int
+    kind: int
+    name: str = ""  # Within a struct.
+    children: tuple["Column", ...] = ()
+    scalar: DataType | None = None
+
+    @cached_property
+    def type(self) -> DataType:
+        members = tuple(child.type for child in self.children)
+        match self.kind:
+            case Kind.STRUCT:
+                return StructType(tuple(Field(child.name, child.type) for child in self.children))
+            case Kind.LIST:
+                return types.ArrayType(*members)
+            case Kind.MAP:
+                return types.MapType(*members)
+            case Kind.UNION:
+                return types.UnionType(members)
+        if self.scalar is None:
+            raise NotSupportedError(f'Column "{self.name}" has the unknown ORC type {self.kind}.')
+        return self.scalar
+
+    @cached_property
+    def has_events(self) -> bool:
+        """Whether this is the root of an ACID event file."""
+        names = [child.name.lower().replace("writeid", "transaction") for child in self.children]
+        return names == _EVENT_SHAPE and self.children[-1].kind == Kind.STRUCT
+
+    def find(self, name: str) -> "Column | None":
+        found = self._by_name.get(name.lower(), [None])
+        if len(found) > 1:
+            raise DataError(f'Several columns are named "{name}" (names ignore case).')
+        return found[0]
+
+    def walk(self) -> Iterator["Column"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    @cached_property
+    def _by_name(self) -> dict[str, list["Column | None"]]:
+        found: dict[str, list[Column | None]] = {}
+        for child in self.children:
+            found.setdefault(child.name.lower(), []).append(child)
+        return found
+
+
+@lru_cache(maxsize=256)
+def column_tree(serialized: tuple[bytes, ...]) -> Column:
+    """The root of a footer's types. Files of one schema share it, and all that follows from it."""
+    entries = [proto.Type.FromString(each) for each in serialized]
+    numbers = iter(range(len(entries)))
+
+    def column(number: int, name: str, depth: int) -> Column:
+        if next(numbers, None) != number:
+            raise ValueError("its types do not form a tree")
+        if depth > MAX_NESTING:
+            raise NotSupportedError(f"Types nest at most {MAX_NESTING} deep.")
+        entry = entries[number]
+        count = {Kind.LIST: 1, Kind.MAP: 2, Kind.UNION: max(1, len(entry.subtypes))}
+        names = [each.decode() for each in entry.names] if entry.kind == Kind.STRUCT else []
+        names += [name] * count.get(entry.kind, 0)
+        if len(names) != len(entry.subtypes):
+            raise ValueError("its types do not form a tree")
+        children = (column(*child, depth + 1) for child in zip(entry.subtypes, names, strict=True))
+        return Column(number, entry.kind, name, tuple(children), _scalar_type(entry))
+
+    root = column(0, "", 0)
+    if root.kind != Kind.STRUCT:
+        raise NotSupportedError(f"Its rows are {root.type}, where a table needs a struct.")
+    return root
+
+
+def _scalar_type(entry: Any) -> DataType | None:
+    attributes = {each.name: each.value for each in entry.attributes}
+    if entry.kind == Kind.LONG and attributes.get(SPARK_TYPE, b"").startswith(b"time("):
+        return types.TIME
+    if entry.kind == Kind.LONG and attributes.get(SPARK_TYPE) == b"timestamp_ntz":
+        return types.TIMESTAMP
+    if entry.kind == Kind.TIMESTAMP and attributes.get(HEADRACE_TYPE) == b"timestamp(9)":
+        return types.TIMESTAMP_NANOS
+    if entry.kind == Kind.DECIMAL:  # Hive 0.11 had no precision or scale.
+        return types.DecimalType(*(entry.precision, entry.scale) if entry.precision else (38, 18))
+    if entry.kind == Kind.CHAR:
+        return types.CharType(entry.length) if 0 < entry.length <= 255 else types.STRING
+    if entry.kind == Kind.VARCHAR:
+        return types.VarcharType(entry.length) if 0 < entry.length <= 65535 else types.STRING
+    return _PRIMITIVES.get(entry.kind)
+
+
+def are_nameless(members: Iterable[Column | Field]) -> bool:
+    """Whether these have only the names that Hive makes up: _col0, _col1 and so on."""
+    return all(_NAMELESS.fullmatch(member.name) for member in members)
+
+
+def match_members(struct: Column, layout: Sequence[Field]) -> list[Column | None]:
+    """For each declared member, the stored one: by position if Hive left out the names."""
+    if are_nameless(struct.children) and not are_nameless(layout):
+        return [*struct.children, *[None] * len(layout)][: len(layout)]
+    return [struct.find(field.name) for field in layout]
+
+
+def select(column: Column, name: str, wanted: DataType, layout: DataType) -> Column:
+    """The parts of a column that `wanted` needs, under its names.
+
+    `layout` is the whole declared type, of whose structs `wanted` may list only some members.
+    """
+    children, scalar = column.children, column.scalar
+    if column.kind == Kind.STRUCT and isinstance(wanted, StructType):
+        children = tuple(_members(column, wanted, layout))
+    elif children and len(children) <= len(parts_of(wanted)) == len(parts_of(layout)):
+        parts = zip(children, parts_of(wanted), parts_of(layout), strict=False)
+        children = tuple(select(child, name, *part) for child, *part in parts)
+    elif column.kind in TIMESTAMP_KINDS and wanted in types.TIMESTAMPS:
+        scalar = wanted
+    elif column.kind == Kind.CHAR and not isinstance(wanted, types.CharType):
+        scalar = types.STRING
+    return Column(column.id, column.kind, name, children, scalar)
+
+
+def _members(struct: Column, wanted: StructType, layout: DataType) -> Iterator[Column]:
+    declared = (layout if isinstance(layout, StructType) else wanted).fields
+    pairs = zip(declared, match_members(struct, declared), strict=True)
+    known = {field.name.lower(): (field.type, child) for field, child in pairs}
+    for field in wanted.fields:
+        whole, child = known.get(field.name.lower()) or (field.type, struct.find(field.name))
+        if child:
+            yield select(child, field.name, field.type, whole)
+
+
+def parts_of(data_type: DataType) -> tuple[DataType, ...]:
+    """The types directly within a type, in the order in which ORC numbers them."""
+    match data_type:
+        case StructType(fields):
+            return tuple(field.type for field in fields)
+        case types.ArrayType(element):
+            return (element,)
+        case types.MapType(key, value):
+            return key, value
+        case types.UnionType(members):
+            return members
+    return ()
+
+
+def with_parts(data_type: DataType, parts: Sequence[DataType]) -> DataType:
+    """A type of the same shape, with others in place of its `parts_of`."""
+    match data_type:
+        case StructType(fields):
+            names = (field.name for field in fields)
+            return StructType(tuple(Field(*pair) for pair in zip(names, parts, strict=True)))
+        case types.UnionType():
+            return types.UnionType(tuple(parts))
+        case types.ArrayType() | types.MapType():
+            return type(data_type)(*parts)
+    return data_type
+
+
+def with_scalars(data_type: DataType, changes: Mapping[DataType, DataType]) -> DataType:
+    """The type with some scalar types replaced, at any depth."""
+    parts = [with_scalars(part, changes) for part in parts_of(data_type)]
+    return with_parts(data_type, parts) if parts else changes.get(data_type, data_type)
+
+
+def all_types(data_type: DataType) -> Iterator[DataType]:
+    """The type and all within it, in the order of ORC's column numbers."""
+    yield data_type
+    for part in parts_of(data_type):
+        yield from all_types(part)

@@ -1,0 +1,59 @@
+"""ORC's framing of compressed streams: chunks, each with a three-byte header."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cramjam
+
+from headrace.schemes.orc import lzo
+
+NONE, ZLIB, SNAPPY, LZO, LZ4, ZSTD = range(6)
+HEADER_BYTES = 3
+MAX_BLOCK_BYTES = (1 << 23) - 1
+
+Bytes = bytes | memoryview
+
+
+@dataclass(frozen=True)
+class Compression:
+    kind: int = NONE
+    block_size: int = 0
+
+    def chunks(self, stored: Bytes) -> Iterator[tuple[int, Bytes]]:
+        """Where each chunk starts, and what it holds."""
+        if self.kind == NONE:
+            yield 0, stored
+            return
+        start = 0
+        while start < len(stored):
+            body = start + HEADER_BYTES
+            length, is_plain = divmod(int.from_bytes(stored[start:body], "little"), 2)
+            if body + length > len(stored):
+                raise ValueError("a compressed block is cut short")
+            chunk = stored[body : body + length]
+            yield start, chunk if is_plain else self._inflate(chunk)
+            start = body + length
+
+    def decompress(self, stored: Bytes) -> bytes:
+        return b"".join([chunk for _, chunk in self.chunks(stored)])
+
+    def frame(self, data: bytes) -> bytes:
+        """The data as a stream of this compression, in chunks that are stored as they are."""
+        if self.kind == NONE:
+            return data
+        chunks = (data[at : at + self.block_size] for at in range(0, len(data), self.block_size))
+        return b"".join((2 * len(c) + 1).to_bytes(HEADER_BYTES, "little") + c for c in chunks)
+
+    def _inflate(self, chunk: Bytes) -> Bytes:
+        if self.kind == ZLIB:
+            return zlib.decompress(chunk, wbits=-15)
+        if self.kind == SNAPPY:
+            return memoryview(cramjam.snappy.decompress_raw(chunk))
+        if self.kind == ZSTD:
+            return memoryview(cramjam.zstd.decompress(chunk))
+        if self.kind == LZ4:
+            block = bytearray(self.block_size)
+            length = cramjam.lz4.decompress_block_into(chunk, block, output_len=len(block))
+            return memoryview(block)[:length]
+        return lzo.decompress(bytes(chunk))

@@ -1,0 +1,72 @@
+"""Reads byte ranges of a file in few requests, since on an object store each has a price."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from headrace.schemes.scheme import InputFile
+
+Range = tuple[int, int]  # The first byte, and the one after the last.
+
+
+@dataclass(frozen=True)
+class Merging:
+    distance: int = 1 << 20  # Ranges with at most this gap between them are fetched together...
+    most: int = 8 << 20  # ...unless the request would grow past this.
+
+
+class Fetcher:
+    """Opens the file when first needed. `ending`, the file's last bytes, is not fetched again."""
+
+    def __init__(
+        self, file: InputFile, size: int, ending: bytes, merging: Merging, counts: Counter[str]
+    ) -> None:
+        self._file = file
+        self._ending = memoryview(ending)
+        self._ending_start = size - len(ending)
+        self._merging = merging
+        self._counts = counts
+        self._stream: pa.NativeFile | None = None
+
+    def __enter__(self) -> "Fetcher":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._stream is not None:
+            self._stream.close()
+
+    def read(self, start: int, end: int) -> memoryview:
+        if start >= self._ending_start or start == end:
+            return self._ending[start - self._ending_start : end - self._ending_start]
+        if self._stream is None:
+            self._stream = self._file.open()
+        self._stream.seek(start)
+        data = self._stream.read_buffer(end - start)
+        if len(data) < end - start:
+            raise ValueError("it is shorter than when it was listed")
+        self._counts["bytes_read"] += len(data)
+        return memoryview(data).cast("B")
+
+    def read_all(self, ranges: Iterable[Range]) -> dict[Range, memoryview]:
+        found = {}
+        for group in self._grouped(sorted(ranges)):
+            first = group[0][0]
+            data = self.read(first, max(end for _, end in group))
+            for start, end in group:
+                found[start, end] = data[start - first : end - first]
+        return found
+
+    def _grouped(self, ranges: list[Range]) -> list[list[Range]]:
+        groups: list[list[Range]] = []
+        for start, end in ranges:
+            if (
+                groups
+                and start - groups[-1][-1][1] <= self._merging.distance
+                and end - groups[-1][0][0] <= self._merging.most
+            ):
+                groups[-1].append((start, end))
+            else:
+                groups.append([(start, end)])
+        return groups

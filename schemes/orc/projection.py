@@ -1,0 +1,92 @@
+"""How a file's columns become the fields that a reader asked for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from headrace.core.batches import batch_of
+from headrace.core.conform import check_evolvable
+from headrace.core.errors import DataError
+from headrace.core.fields import Fields
+from headrace.core.fitting import fit
+from headrace.schemes.orc.columns import (
+    EVENT_NAMES,
+    TIMESTAMP_KINDS,
+    Column,
+    match_members,
+    select,
+)
+from headrace.schemes.orc.proto import Kind
+
+_Result = tuple[pa.RecordBatch, dict[str, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Projection:
+    root: Column  # All that is decoded.
+    table: Column  # The struct of the table's columns: the root, or its `row`.
+    fields: Fields
+    events: tuple[str, ...]
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return list(self.root.walk())
+
+    @cached_property
+    def listed_timestamps(self) -> list[Column]:
+        """The timestamp columns that may have more values than the file has rows."""
+        return list(_listed_timestamps(self.root, False))
+
+    def apply(self, decoded: pa.StructArray) -> _Result:
+        """The fields and the event columns, from what `root` decodes to."""
+        events = {name: decoded.field(name).to_numpy() for name in self.events}
+        if not self.table.children:
+            return self.without_columns(len(decoded))[0], events
+        table = decoded if self.table is self.root else decoded.field("row")
+        columns = [
+            fit(table.field(field.name), field.type, field.name)
+            if self.table.find(field.name)
+            else pa.nulls(len(table), field.type.to_arrow())
+            for field in self.fields
+        ]
+        return pa.RecordBatch.from_arrays(columns, schema=self._schema), events
+
+    def without_columns(self, rows: int) -> _Result:
+        nulls = [pa.nulls(rows, field.type) for field in self._schema]
+        return batch_of(self.fields, nulls, rows), {}
+
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        return self.fields.to_arrow()
+
+
+@lru_cache(maxsize=256)
+def project(
+    root: Column, fields: Fields, layout: Fields, events: tuple[str, ...], checked: bool = True
+) -> Projection:
+    """Matches a file to `fields`, which are among a table's columns, `layout`."""
+    stored = root.children[-1] if root.has_events else root
+    table = select(stored, "row", fields.struct, layout.struct)
+    if checked:
+        if stored.children and len(layout) and not any(match_members(stored, list(layout))):
+            raise DataError(
+                f"None of its columns ({', '.join(child.name for child in stored.children)}) is "
+                f"among those declared ({', '.join(layout.names)})."
+            )
+        for column in table.children:
+            check_evolvable(column.type, fields[column.name])
+    if not root.has_events:
+        return Projection(table, table, fields, ())
+    children = [replace(root.children[EVENT_NAMES.index(name)], name=name) for name in events]
+    children += [table] if table.children else []
+    return Projection(replace(root, children=tuple(children)), table, fields, events)
+
+
+def _listed_timestamps(column: Column, listed: bool) -> Iterator[Column]:
+    if listed and column.kind in TIMESTAMP_KINDS:
+        yield column
+    for child in column.children:
+        yield from _listed_timestamps(child, listed or column.kind in (Kind.LIST, Kind.MAP))

@@ -1,0 +1,263 @@
+"""Reads one ORC file: what its footer says, and chosen fields of chosen stripes."""
+
+import zlib
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, cast
+
+import cramjam
+import numpy as np
+import pyarrow as pa
+from google.protobuf.message import DecodeError
+
+from headrace.core.errors import DataError, Error, NotSupportedError, OperationalError
+from headrace.core.fields import Fields
+from headrace.core.predicates import Predicate
+from headrace.core.statistics import ColumnStatistics
+from headrace.core.types import StructType
+from headrace.schemes.orc import proto
+from headrace.schemes.orc.columns import EVENT_NAMES, Column, column_tree
+from headrace.schemes.orc.compression import LZO, Compression
+from headrace.schemes.orc.decoding import Streams, decode
+from headrace.schemes.orc.fetching import Fetcher, Merging
+from headrace.schemes.orc.projection import Projection, project
+from headrace.schemes.orc.pruning import Pruner
+from headrace.schemes.orc.statistics import column_statistics, decoded_bytes
+from headrace.schemes.orc.stripes import OpenStripe, Stripe
+from headrace.schemes.orc.tail import Tail
+from headrace.schemes.scheme import InputFile, Span
+
+_ENDING_BYTES = 64 << 10  # The first request. It usually holds the tail, and all of a small file.
+_BATCH_BYTES = 256 << 20  # A stripe that decodes to more is read in pieces.
+_DAMAGE = (
+    ValueError,
+    IndexError,
+    OverflowError,
+    DecodeError,
+    zlib.error,
+    cramjam.DecompressionError,
+    pa.ArrowException,
+)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive rows of a file."""
+
+    first_row: int
+    batch: pa.RecordBatch
+    events: dict[str, np.ndarray]
+
+
+class OrcReader:
+    """What a file's tail says. It keeps no file open, so threads share it."""
+
+    @staticmethod
+    def of(file: InputFile, length: int | None = None) -> "OrcReader":
+        """The reader of a file, or of its first `length` bytes. Recent ones are remembered."""
+        return _remembered(cast(Hashable, file), file.size if length is None else length)
+
+    def __init__(self, file: InputFile, size: int) -> None:
+        self.file = file
+        self._size = size
+        self._ending = b""
+        self.stripes: tuple[Stripe, ...] = ()
+        self._tail = Tail(proto.PostScript(), proto.Footer(), Compression(), 0)
+        self.root = Column(0, proto.Kind.STRUCT)
+        if size:
+            with self._blamed(), self._fetcher() as fetcher:
+                self._ending = bytes(fetcher.read(max(0, size - _ENDING_BYTES), size))
+            with self._blamed(), self._fetcher() as fetcher:
+                self._tail = Tail.parse(size, fetcher.read)
+                self.root = column_tree(tuple(self._tail.footer.types))
+                self.stripes = _stripes(self._tail)
+
+    @property
+    def rows(self) -> int:
+        return self._tail.footer.rows
+
+    @property
+    def metadata(self) -> dict[str, bytes]:
+        return {
+            each.name.decode(errors="replace"): each.value for each in self._tail.footer.metadata
+        }
+
+    @property
+    def has_events(self) -> bool:
+        return self.root.has_events
+
+    @property
+    def table(self) -> Column:
+        """The struct of the table's columns: the root, or the `row` of an event file."""
+        return self.root.children[-1] if self.has_events else self.root
+
+    @property
+    def fields(self) -> Fields:
+        with self._blamed():
+            struct = self.table.type
+        assert isinstance(struct, StructType)
+        return Fields(struct)
+
+    def stripes_in(self, span: Span) -> list[Stripe]:
+        return [stripe for stripe in self.stripes if span.start <= stripe.offset < span.end]
+
+    def event_statistics(self, name: str, stripe: Stripe | None = None) -> ColumnStatistics:
+        """Of one of `EVENT_NAMES`, in a stripe or in the whole file."""
+        column = self.root.children[EVENT_NAMES.index(name)]
+        with self._blamed():
+            if not (stored := self._statistics(stripe)):
+                return ColumnStatistics()
+            rows = stripe.rows if stripe else self.rows
+            return column_statistics(stored[column.id], column, column.type, rows, self._tail)
+
+    def summaries(self, layout: Fields) -> Iterator[tuple[str, int, ColumnStatistics]]:
+        """For each of the table's columns that the file has: name, decoded bytes, statistics."""
+        with self._blamed():
+            stored = self._statistics(None)
+            for column in project(self.root, layout, layout, (), checked=False).table.children:
+                found = ColumnStatistics()
+                if stored and column.scalar:
+                    own = stored[column.id]
+                    found = column_statistics(own, column, column.type, self.rows, self._tail)
+                yield column.name, decoded_bytes(column, stored, self.rows), found
+
+    def read(
+        self,
+        stripes: Iterable[Stripe],
+        fields: Fields,
+        layout: Fields,
+        counts: Counter[str],
+        hint: Predicate | None = None,
+        events: Sequence[str] = (),
+        merging: Merging = Merging(),  # noqa: B008
+    ) -> Iterator[Rows]:
+        """`fields` of a table whose columns are `layout`, less some rows that fail `hint`."""
+        stripes = list(stripes)
+        if not stripes:
+            return
+        with self._blamed(), self._fetcher(merging, counts) as fetcher:
+            projection = project(self.root, fields, layout, tuple(events))
+            pruner = Pruner(hint, fields, projection.table, self._tail) if hint else None
+            if pruner:
+                kept = self._kept(stripes, pruner)
+                counts["stripes_skipped"] += len(stripes) - len(kept)
+                stripes = kept
+            for stripe in stripes:
+                if projection.root.children:
+                    yield from self._read_stripe(stripe, projection, pruner, fetcher, counts)
+                else:
+                    yield Rows(stripe.first_row, *projection.without_columns(stripe.rows))
+
+    def _kept(self, stripes: list[Stripe], pruner: Pruner) -> list[Stripe]:
+        if not pruner.keeps(self._statistics(None), self.rows):
+            return []
+        if len(self.stripes) == 1:
+            return stripes
+        return [stripe for stripe in stripes if pruner.keeps(self._statistics(stripe), stripe.rows)]
+
+    def _read_stripe(
+        self,
+        stripe: Stripe,
+        projection: Projection,
+        pruner: Pruner | None,
+        fetcher: Fetcher,
+        counts: Counter[str],
+    ) -> Iterator[Rows]:
+        stride, compression = self._tail.footer.stride, self._tail.compression
+        opened = OpenStripe(stripe, fetcher, compression, stride)
+        everything = range(opened.groups)
+        pieces = pruner.row_groups(opened, stripe.rows) if pruner and stride else [everything]
+        counts["stripes_read" if pieces else "stripes_skipped"] += 1
+        if pieces and opened.groups > 1:
+            pieces = self._bounded(pieces, stripe, projection)
+            if pieces != [everything] and (
+                compression.kind == LZO or not opened.can_cut(projection.columns)
+            ):
+                pieces = [everything]
+        for groups in pieces:
+            if groups == everything:
+                rows, data = stripe.rows, opened.whole(projection.columns)
+            else:
+                rows = min(groups.stop * stride, stripe.rows) - groups.start * stride
+                data = opened.cut(projection.columns, groups)
+            most_values = max(rows, self._most_values(projection.listed_timestamps, stripe))
+            held = compression if groups == everything else Compression()
+            streams = Streams(rows, data, held, opened.footer, most_values)
+            decoded = decode(projection.root, streams, self._tail)
+            counts["rows_read"] += rows
+            yield Rows(stripe.first_row + groups.start * stride, *projection.apply(decoded))
+
+    def _bounded(self, pieces: list[range], stripe: Stripe, projection: Projection) -> list[range]:
+        size = decoded_bytes(projection.root, self._statistics(stripe), stripe.rows)
+        step = max(1, -(-stripe.rows // self._tail.footer.stride) * _BATCH_BYTES // max(1, size))
+        return [each[at : at + step] for each in pieces for at in range(0, len(each), step)]
+
+    def _most_values(self, columns: Sequence[Column], stripe: Stripe) -> int:
+        if not columns:
+            return 0
+        stored = self._statistics(stripe) or self._statistics(None)
+        return max(proto.Statistics.FromString(stored[column.id]).values for column in columns)
+
+    def _statistics(self, stripe: Stripe | None) -> Sequence[bytes]:
+        """By column number; empty if the writer kept none."""
+        stored = self._tail.footer.statistics
+        if stripe and len(self.stripes) > 1:
+            stored = (
+                self._stripe_statistics[stripe.index].columns if self._stripe_statistics else ()
+            )
+        return stored if len(stored) == len(self._tail.footer.types) else ()
+
+    @cached_property
+    def _stripe_statistics(self) -> Sequence[Any]:
+        with self._fetcher() as fetcher:
+            stripes = self._tail.stripe_statistics(fetcher.read).stripes
+        return stripes if len(stripes) == len(self._tail.footer.stripes) else ()
+
+    def _fetcher(
+        self, merging: Merging | None = None, counts: Counter[str] | None = None
+    ) -> Fetcher:
+        counts = Counter() if counts is None else counts
+        return Fetcher(self.file, self._size, self._ending, merging or Merging(), counts)
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        """Makes whatever goes wrong an error that names the file."""
+        name = self.file.name
+        try:
+            yield
+        except OperationalError:
+            raise
+        except Error as error:
+            kind = NotSupportedError if isinstance(error, NotSupportedError) else DataError
+            raise kind(f"{name}: {error}") from None
+        except MemoryError:
+            raise DataError(f"{name} is damaged, or needs more memory than there is.") from None
+        except (*_DAMAGE, OSError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise OperationalError(f"Cannot read {name}: {error}") from None
+            raise DataError(f"{name} is damaged, truncated or not an ORC file: {error}") from None
+
+
+@lru_cache(maxsize=512)
+def _remembered(file: Any, size: int) -> OrcReader:
+    return OrcReader(file, size)
+
+
+def _stripes(tail: Tail) -> tuple[Stripe, ...]:
+    if tail.footer.HasField("encryption"):
+        raise NotSupportedError("It has encrypted columns, which headrace cannot read.")
+    stripes, first_row, end = [], 0, 0
+    for index, each in enumerate(tail.footer.stripes):
+        length = each.index_length + each.data_length + each.footer_length
+        if each.offset < end or (end := each.offset + length) > tail.start:
+            raise ValueError("a stripe lies outside the file")
+        stripes.append(Stripe(index, each.offset, length, first_row, each.rows, each.footer_length))
+        first_row += each.rows
+    if first_row != tail.footer.rows:
+        raise ValueError(
+            f"its stripes have {first_row} rows, but its footer says {tail.footer.rows}"
+        )
+    return tuple(stripe for stripe in stripes if stripe.rows)

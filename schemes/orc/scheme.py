@@ -1,0 +1,189 @@
+"""The ORC scheme."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, BinaryIO, ClassVar
+
+import pyarrow as pa
+
+from headrace.core.conform import check_evolvable
+from headrace.core.errors import DataError, ProgrammingError
+from headrace.core.fields import Fields
+from headrace.core.predicate_parsing import typed
+from headrace.core.predicates import Predicate, leaves
+from headrace.core.types import Field
+from headrace.schemes.orc import inference, writer
+from headrace.schemes.orc.reader import OrcReader
+from headrace.schemes.orc.refining import Conversion, ConverterFactory, Read, Refinement
+from headrace.schemes.orc.settings import OrcSettings
+from headrace.schemes.orc.tail import MAGIC
+from headrace.schemes.scheme import Estimate, InputFile, Request, Scheme, Span, Writer
+
+if TYPE_CHECKING:
+    from headrace.schemes.orc.builders import SinkBuilder, SourceBuilder
+
+ROW_ID = Fields("ROW__ID struct<writeid:bigint,bucketid:int,rowid:bigint>")["ROW__ID"]
+
+
+@dataclass(frozen=True)
+class OrcFile(Scheme):
+    """ORC files. Make one with `OrcFile.source()` or `OrcFile.sink()`; each can read and write."""
+
+    ROW__ID: ClassVar[Fields] = Fields(ROW_ID)
+
+    declared: Fields | None = None
+    columns: Fields | None = None  # What is read for the declared fields, before any converter.
+    schema: Fields | None = None  # All the columns of the files, in order.
+    is_inferred: bool = False  # The fields come from a sample, which may have missed some.
+    has_row_id: bool = False
+    search: Predicate | None = None
+    filters_rows: bool = True
+    converter_factory: ConverterFactory | None = None
+    snapshot: str | None = None
+    settings: OrcSettings = field(default_factory=OrcSettings)
+    file_bytes: int = Scheme.file_bytes
+    extension: str = ".orc"
+
+    @staticmethod
+    def source() -> "SourceBuilder":
+        from headrace.schemes.orc.builders import SourceBuilder
+
+        return SourceBuilder()
+
+    @staticmethod
+    def sink() -> "SinkBuilder":
+        from headrace.schemes.orc.builders import SinkBuilder
+
+        return SinkBuilder()
+
+    @property
+    def layout(self) -> Fields:
+        """The table's columns, in the order by which those of nameless files are matched."""
+        return self.schema or self.columns or Fields()
+
+    @property
+    def needs_files(self) -> bool:
+        """Whether some column's type is known only to the files."""
+        if self.schema is not None:
+            return False
+        searched = {leaf.path[0] for leaf in leaves(self.search)} if self.search else set()
+        return self.columns is None or any(name not in self.columns for name in searched)
+
+    def resolved(self, sample: Iterable[InputFile]) -> "OrcFile":
+        if not self.needs_files:
+            return self
+        found = inference.infer_fields(sample)
+        known = self.columns or self.declared or Fields()
+        if self.columns is None:  # A converter sees the stored types.
+            known = Fields(*(found.find(f.name) or f for f in known if f != ROW_ID))
+        schema = Fields(known, *(each for each in found if each.name not in known))
+        is_inferred = self.columns is None and self.declared is None
+        return replace(self, schema=schema, is_inferred=is_inferred).settled()
+
+    def settled(self) -> "OrcFile":
+        """With all defaults filled in and checked. No type may be left to the files."""
+        declared = self.declared or self.columns or self.layout
+        stored = [each for each in declared if each != ROW_ID]
+        if self.has_row_id:
+            declared = Fields(ROW_ID, *stored)
+        offered = self.columns or self.layout
+        columns = Fields(*(self._column_for(each, offered) for each in stored))
+        scheme = replace(self, declared=declared, columns=columns, schema=self.layout)
+        return replace(scheme, search=self.search and typed(self.search, scheme._searchable))
+
+    def estimate(self, sample: Sequence[InputFile]) -> Estimate:
+        return inference.estimate(sample, self.layout)
+
+    def can_split(self, file: InputFile) -> bool:
+        return True
+
+    def read(
+        self, file: InputFile, span: Span, request: Request, counts: Counter[str]
+    ) -> Iterator[pa.RecordBatch]:
+        reader = OrcReader.of(file)
+        if reader.has_events:
+            raise DataError(
+                f"{file.name} holds the events of a Hive ACID table, not its rows. Read the "
+                "table's folder, the one that holds its base_ and delta_ folders."
+            )
+        if self._wants_row_id(request):
+            raise ProgrammingError(f"{file.name} has no ROW__ID: it is not in a full ACID table.")
+        self.check_columns(reader, request)
+
+        def read(stored: Request) -> Iterator[pa.RecordBatch]:
+            stripes, merging = reader.stripes_in(span), self.settings.merging
+            for rows in reader.read(
+                stripes, stored.fields, self.layout, counts, stored.hint, merging=merging
+            ):
+                yield rows.batch
+
+        return self.refined(request, read)
+
+    def refined(self, request: Request, read: Read) -> Iterator[pa.RecordBatch]:
+        """Serves a request from `read`, which gives stored columns and may skip by its hint."""
+        if not self.search and not self.converter_factory:
+            return iter(read(request if request.settings.pushdown else replace(request, hint=None)))
+        conversions = {}
+        for column in self.columns or ():
+            assert self.declared is not None
+            if conversion := self._conversion(column, self.declared[column.name]):
+                conversions[column.name.lower()] = conversion
+        refinement = Refinement(self.search, self.filters_rows, self._searchable, conversions)
+        return refinement.apply(request, read)
+
+    def check_columns(self, reader: OrcReader, request: Request) -> None:
+        """Refuses to drop, from a read of all columns, one that the sample did not show."""
+        if not (self.is_inferred and reader.rows):
+            return
+        reads_all = all(request.fields.find(each.name) == each for each in self.layout)
+        if reads_all and (name := inference.undeclared_column(reader.table, self.layout.struct)):
+            raise DataError(
+                f'{reader.file.name} has the column "{name}", which the files that gave the '
+                "schema lack. State the columns with schema() or columns()."
+            )
+
+    def writer(self, stream: BinaryIO, fields: Fields) -> Writer:
+        stripe_bytes = min(self.settings.stripe_bytes, self.file_bytes)
+        return writer.OrcWriter(stream, fields, replace(self.settings, stripe_bytes=stripe_bytes))
+
+    def check_writable(self, fields: Fields) -> None:
+        writer.check_writable(fields, self.settings)
+
+    def recognises(self, file: InputFile) -> bool:
+        with file.open() as stream:
+            return stream.read(len(MAGIC)) in (MAGIC, b"")
+
+    def virtual_field(self, name: str) -> Field | None:
+        return ROW_ID if name.upper() == ROW_ID.name else None
+
+    @property
+    def _searchable(self) -> Fields:
+        columns = self.columns or Fields()
+        others = (each for each in self.layout if each.name not in columns)
+        return Fields(columns, *others)
+
+    def _wants_row_id(self, request: Request) -> bool:
+        return ROW_ID.name in request.fields and ROW_ID.name not in self.layout
+
+    def _column_for(self, declared: Field, offered: Fields) -> Field:
+        """The column that is read for a field: of its type, unless it is to be converted."""
+        if not (column := offered.find(declared.name)):
+            raise ProgrammingError(
+                f'The field "{declared.name}" is not among the columns: {", ".join(offered.names)}.'
+            )
+        if self._conversion(column, declared):
+            return column
+        check_readable(column, declared)
+        return declared
+
+    def _conversion(self, column: Field, declared: Field) -> Conversion | None:
+        converter = self.converter_factory and self.converter_factory(column, declared)
+        return Conversion(column, declared, converter) if converter else None
+
+
+def check_readable(column: Field, wanted: Field) -> None:
+    try:
+        check_evolvable(column.type, wanted)
+    except DataError as error:
+        raise ProgrammingError(str(error)) from None

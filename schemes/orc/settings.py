@@ -1,0 +1,91 @@
+"""The `orc.*` properties of tables and builders."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from headrace.core import options
+from headrace.core.errors import ProgrammingError
+from headrace.core.fields import Fields
+from headrace.core.predicates import Path
+from headrace.core.types import is_nested
+from headrace.schemes.orc.fetching import Merging
+
+_CODECS = ("none", "snappy", "zlib", "lz4", "zstd")
+
+
+@dataclass(frozen=True)
+class OrcSettings:
+    compression: str = "zlib"
+    stripe_bytes: int = 64 << 20
+    buffer_bytes: int = 256 << 10
+    stride: int = 10_000
+    bloom_columns: tuple[str, ...] = ()
+    bloom_fpp: float = 0.01
+    merge_distance: int = Merging.distance
+    read_buffer_bytes: int = Merging.most
+
+    @property
+    def merging(self) -> Merging:
+        return Merging(self.merge_distance, self.read_buffer_bytes)
+
+    def bloom_paths(self, fields: Fields) -> list[Path]:
+        """The scalar columns that get bloom filters."""
+        if self.bloom_columns == ("*",):
+            return [(field.name,) for field in fields if not is_nested(field.type)]
+        paths = [(n,) if n in fields else tuple(n.split(".")) for n in self.bloom_columns]
+        for path in paths:
+            try:
+                if is_nested(found := fields.type_at(path)):
+                    raise ProgrammingError(f'"{".".join(path)}" is {found}, not a scalar.')
+            except ProgrammingError as error:
+                raise ProgrammingError(f"orc.bloom.filter.columns: {error}") from None
+        return paths
+
+    def changed(self, properties: Mapping[str, object]) -> "OrcSettings":
+        """These settings with those of the properties that are among `PROPERTIES`."""
+        changes: dict[str, Any] = {}
+        given_by: dict[str, str] = {}
+        for name, value in properties.items():
+            if name in PROPERTIES:
+                setting, check = PROPERTIES[name]
+                checked = check(name, value)
+                if changes.setdefault(setting, checked) != checked:
+                    raise ProgrammingError(f"{given_by[setting]} and {name} disagree. Give one.")
+                given_by[setting] = name
+        return replace(self, **changes)
+
+
+def _names(_: str, value: object) -> tuple[str, ...]:
+    names = value if isinstance(value, list | tuple) else str(value).split(",")
+    return tuple(name.strip() for name in map(str, names) if name.strip())
+
+
+def _probability(name: str, value: object) -> float:
+    try:
+        if 0 < (number := float(str(value))) < 1:
+            return number
+    except ValueError:
+        pass
+    raise options.invalid(name, value, "a number between 0 and 1")
+
+
+_codec = partial(options.choice, choices=_CODECS)
+_stride = partial(options.integer, least=0, most=2**31 - 1)
+# A chunk's header has 23 bits for its length, and buffers are whole multiples of 64 KiB.
+_buffer = partial(options.integer, least=1, most=(8 << 20) - (64 << 10))
+
+PROPERTIES: dict[str, tuple[str, Callable[[str, object], Any]]] = {
+    "orc.compress": ("compression", _codec),
+    "orc.compression.kind": ("compression", _codec),
+    "orc.stripe.size": ("stripe_bytes", partial(options.integer, least=1, most=2**40)),
+    "orc.buffer.size": ("buffer_bytes", _buffer),
+    "orc.compress.size": ("buffer_bytes", _buffer),
+    "orc.row.index.stride": ("stride", _stride),
+    "orc.rowindex.stride": ("stride", _stride),
+    "orc.bloom.filter.columns": ("bloom_columns", _names),
+    "orc.bloom.filter.fpp": ("bloom_fpp", _probability),
+    "orc.max.merge.distance": ("merge_distance", partial(options.integer, least=0)),
+    "orc.max.read.buffer": ("read_buffer_bytes", partial(options.integer, least=1)),
+}

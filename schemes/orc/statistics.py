@@ -1,0 +1,144 @@
+"""Reads ORC's column statistics, and knows which writers got which of them wrong."""
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from headrace.core import types
+from headrace.core.statistics import ColumnStatistics
+from headrace.core.types import CharType, DataType, DecimalType
+from headrace.schemes.orc import proto, times
+from headrace.schemes.orc.columns import TIMESTAMP_KINDS, Column
+from headrace.schemes.orc.proto import Kind, StreamKind
+from headrace.schemes.orc.tail import Tail
+
+_UNKNOWN = None, None
+_INTEGER_KINDS = (Kind.BYTE, Kind.SHORT, Kind.INT, Kind.LONG)
+_HIVE_8732 = 1  # The writer version that mended the bounds of strings and decimals.
+_ORC_135 = 6  # The one that kept timestamps apart from the zone, and broke short decimals.
+_SETTLED_MILLIS = (times.YEAR_1900 + 2 * times.DAY) * 1000
+
+
+def column_statistics(
+    serialized: bytes, column: Column, wanted: DataType, rows: int, tail: Tail
+) -> ColumnStatistics:
+    """Of a column that no list holds, with bounds that hold for its values read as `wanted`."""
+    stored = proto.Statistics.FromString(serialized)
+    if not stored.HasField("values"):
+        return ColumnStatistics()
+    # A member of a NULL struct, or of a union, is NULL without its own flag saying so.
+    has_null = stored.has_null or stored.values < rows or column.kind == Kind.UNION
+    try:
+        low, high = _bounds(stored, column, wanted, tail) if stored.values else _UNKNOWN
+    except (UnicodeDecodeError, ArithmeticError):
+        low, high = _UNKNOWN
+    doubles = stored.doubles
+    has_nan = None if not doubles.HasField("sum") or math.isnan(doubles.sum) else False
+    padded = isinstance(wanted, CharType)
+    return ColumnStatistics(low, high, has_null, stored.values > 0, has_nan, padded)
+
+
+def bloom_streams(column: Column, wanted: DataType, tail: Tail) -> tuple[int, ...]:
+    """The kinds of bloom filter that can be asked about the column, best first."""
+    if tail.footer.writer == proto.CPP_WRITER:
+        # Before 1.7.1 it hashed numbers wrongly; and it adds the wrong bytes of a TINYINT.
+        version = tuple(map(int, re.findall(rb"\d+", tail.footer.software_version)))
+        if version < (1, 7, 1) or column.kind == Kind.BYTE:
+            return ()
+    elif tail.footer.writer != proto.JAVA_WRITER:
+        return ()
+    if column.kind == Kind.CHAR:
+        return ()
+    stored = column.type
+    for family in (types.INTEGERS, types.FLOATS, (types.DATE,)):
+        if stored in family and wanted in family:
+            return StreamKind.BLOOM_FILTER_UTF8, StreamKind.BLOOM_FILTER
+    # The first kind hashed text in the writer's own character set.
+    both = (stored, wanted)
+    if all(isinstance(each, DecimalType) for each in both) or all(map(_is_unpadded_text, both)):
+        return (StreamKind.BLOOM_FILTER_UTF8,)
+    return ()
+
+
+def decoded_bytes(column: Column, statistics: Sequence[bytes], rows: int) -> int:
+    """About how much memory a column takes in Arrow."""
+    total = 0
+    for part in column.walk():
+        stored = proto.Statistics.FromString(statistics[part.id] if statistics else b"")
+        values = max(rows, stored.values)
+        if part.kind == Kind.BINARY or types.is_text(part.scalar or types.VOID):
+            lengths = stored.strings.sum + stored.binaries.sum
+            total += 4 * values + (lengths if statistics else 16 * values)
+        elif part.kind != Kind.STRUCT:
+            total += values * (part.scalar.to_arrow().bit_width if part.scalar else 32) // 8
+    return total
+
+
+def _is_unpadded_text(data_type: DataType) -> bool:
+    return types.is_text(data_type) and not isinstance(data_type, CharType)
+
+
+def _bounds(stored: Any, column: Column, wanted: DataType, tail: Tail) -> tuple[Any, Any]:
+    version, is_java = tail.postscript.writer_version, tail.footer.writer == proto.JAVA_WRITER
+    if column.kind in _INTEGER_KINDS and types.is_numeric(wanted):
+        return _given(stored.integers)
+    if column.kind in (Kind.FLOAT, Kind.DOUBLE):
+        # One NaN at the start of a row group spoils the bounds of all that contains it.
+        return _UNKNOWN if math.isnan(stored.doubles.sum) else _given(stored.doubles)
+    if column.kind == Kind.BOOLEAN and stored.booleans.true_count:
+        return stored.booleans.true_count[0] == stored.values, stored.booleans.true_count[0] > 0
+    if column.kind == Kind.DATE and wanted == types.DATE:
+        return _converted(_given(stored.dates), lambda days: _date(days, tail))
+    if is_java and version < _HIVE_8732:
+        return _UNKNOWN
+    if types.is_text(wanted) and (column.kind != Kind.CHAR or isinstance(wanted, CharType)):
+        low, high = _given(stored.strings)
+        cut_low, cut_high = _given(stored.strings, "lower", "upper")
+        bounds = cut_low if low is None else low, cut_high if high is None else high
+        return _converted(bounds, bytes.decode)
+    if isinstance(column.scalar, DecimalType):
+        if is_java and version == _ORC_135 and column.scalar.precision <= 18:
+            return _UNKNOWN
+        return _converted(_given(stored.decimals), lambda text: Decimal(text.decode()))
+    if column.kind in TIMESTAMP_KINDS and version >= _ORC_135:
+        return _timestamp_bounds(*_given(stored.timestamps))
+    return _UNKNOWN
+
+
+def _given(typed: Any, low: str = "minimum", high: str = "maximum") -> tuple[Any, Any]:
+    return (
+        getattr(typed, low) if typed.HasField(low) else None,
+        getattr(typed, high) if typed.HasField(high) else None,
+    )
+
+
+def _converted(bounds: tuple[Any, Any], convert: Any) -> tuple[Any, Any]:
+    low, high = (None if bound is None else convert(bound) for bound in bounds)
+    return low, high
+
+
+def _date(days: int, tail: Tail) -> date:
+    if days < times.GREGORIAN_START and tail.hybrid_calendar:
+        days += int(times.julian_shift(np.array(days)))
+    return date(1970, 1, 1) + timedelta(days)
+
+
+def _timestamp_bounds(low: int | None, high: int | None) -> tuple[Any, Any]:
+    """Widened by what rounding, calendars and the last second of 1969 can do to a value."""
+    if low is not None:
+        low = None if low < _SETTLED_MILLIS else low - (2000 if low < 1000 * times.DAY else 0)
+    if high is not None:
+        high = max(high, _SETTLED_MILLIS) + (2000 if high < 1000 * times.DAY else 1)
+
+    def moment(millis: int) -> datetime | None:
+        shift = timedelta(milliseconds=millis)
+        return (
+            datetime(1970, 1, 1) + shift if shift <= datetime.max - datetime(1970, 1, 1) else None
+        )
+
+    return _converted((low, high), moment)

@@ -1,0 +1,108 @@
+"""Turns stored days and seconds into the dates and wall-clock times that their writer meant."""
+
+import os
+from bisect import bisect_left
+from datetime import UTC, date, datetime, tzinfo
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace.core.errors import DataError, ProgrammingError
+from headrace.core.zones import parse_zone
+
+DAY = 86_400
+ORC_EPOCH = datetime(2015, 1, 1)  # Stored seconds count from this time in the writer's zone.
+YEAR_1900 = -2_208_988_800
+GREGORIAN_START = -141_427  # 15 October 1582, in days.
+
+_LAST_INSTANT = 253_402_128_000  # 30 December 9999: later ones overflow a datetime in some zones.
+_YEAR_2036 = 2_082_758_400
+_PERIOD_BITS = 25  # A zone's changes are looked up for about a year at a time.
+_UNIX_ORDINAL = date(1970, 1, 1).toordinal()
+# Each 29 February that only the Julian calendar has moves it a day further from the Gregorian.
+# Such a day has no Gregorian twin, and reads as 1 March.
+_JULIAN_LEAP_CENTURIES = [year for year in range(100, 1600, 100) if year % 400]
+_JULIAN_MARCH_FIRSTS = np.array(
+    [
+        date(year, 3, 1).toordinal() - _UNIX_ORDINAL - 1 + earlier
+        for earlier, year in enumerate(_JULIAN_LEAP_CENTURIES)
+    ]
+)
+
+# The ORC library wants a file even for GMT, and slim images have none.
+if not os.path.exists("/usr/share/zoneinfo/GMT"):
+    os.environ.setdefault("TZDIR", str(files("tzdata") / "zoneinfo"))
+
+
+def julian_shift(days: np.ndarray) -> np.ndarray:
+    """Days to add to a count in the hybrid calendar, for the same date in the proleptic one."""
+    shift = 2 - np.searchsorted(_JULIAN_MARCH_FIRSTS, days, side="right")
+    return np.where(days < GREGORIAN_START, shift, 0)
+
+
+def proleptic_dates(dates: pa.Array) -> pa.Array:
+    days = dates.view(pa.int32())
+    if (pc.min(days).as_py() or 0) >= GREGORIAN_START:
+        return dates
+    shift = julian_shift(days.fill_null(0).to_numpy()).astype(np.int32)
+    return pc.add(days, pa.array(shift)).view(pa.date32())
+
+
+def wall_clock(stored: np.ndarray, nanos: np.ndarray, zone_name: str, hybrid: bool) -> np.ndarray:
+    """Whole seconds from 1970 on the writer's clock."""
+    zone = _zone(zone_name)
+    seconds = stored + int(ORC_EPOCH.replace(tzinfo=zone).timestamp())
+    is_early = seconds.min(initial=0) < 0
+    if is_early:
+        # Java divides milliseconds towards zero as it writes.
+        seconds -= (seconds < 0) & (nanos > 999_999)
+    if zone is not UTC and len(seconds):
+        seconds += _offsets(seconds, zone)
+    if hybrid and is_early:
+        seconds += julian_shift(seconds // DAY) * DAY
+    return seconds
+
+
+@cache
+def _zone(name: str) -> tzinfo:
+    if name in ("", "Etc/UTC", "Etc/GMT"):
+        return UTC
+    try:
+        return parse_zone("The writer's zone", name)
+    except ProgrammingError:
+        raise DataError(f'It was written in the unknown time zone "{name}".') from None
+
+
+def _offsets(instants: np.ndarray, zone: tzinfo) -> np.ndarray:
+    clipped = np.clip(instants, YEAR_1900, _LAST_INSTANT)
+    periods = sorted(pc.unique(pa.array(clipped >> _PERIOD_BITS)).to_pylist())
+    starts, offsets = np.array([change for each in periods for change in _changes(zone, each)]).T
+    found = offsets[np.searchsorted(starts, clipped, side="right") - 1]
+    # Java knows no history before 1900, and uses today's standard offset there.
+    standard = min(_offset(zone, _YEAR_2036 + days * DAY) for days in (0, 182))
+    return np.where(instants < YEAR_1900, standard, found)
+
+
+@lru_cache(maxsize=16_384)
+def _changes(zone: tzinfo, period: int) -> list[tuple[int, int]]:
+    """(instant, offset from then on) for the start of a period and each change within it."""
+    start, end = period << _PERIOD_BITS, (period + 1) << _PERIOD_BITS
+    probes = [(at, _offset(zone, at)) for at in (*range(start, end, DAY), end - 1)]
+    changes = probes[:1]
+    for (before, old), (after, new) in pairwise(probes):
+        if old != new:
+            changes.append((_first_with(new, zone, range(before, after + 1)), new))
+    return changes
+
+
+def _first_with(offset: int, zone: tzinfo, instants: range) -> int:
+    return instants[bisect_left(instants, True, key=lambda at: _offset(zone, at) == offset)]
+
+
+def _offset(zone: tzinfo, instant: int) -> int:
+    offset = datetime.fromtimestamp(min(instant, _LAST_INSTANT), zone).utcoffset()
+    return int(offset.total_seconds()) if offset else 0

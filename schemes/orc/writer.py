@@ -1,0 +1,202 @@
+"""Writes an ORC file: a library encodes the stripes, and we write the tail.
+
+Our own tail can say what Arrow's cannot (CHAR, VARCHAR, TIME, the calendar), and can join the
+stripes of two encoders in one file.
+"""
+
+import io
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from headrace.core import types
+from headrace.core.errors import DataError, NotSupportedError, ProgrammingError
+from headrace.core.fields import Fields
+from headrace.core.predicates import Path
+from headrace.core.types import DataType
+from headrace.schemes.orc import proto
+from headrace.schemes.orc.columns import HEADRACE_TYPE, SPARK_TYPE, all_types
+from headrace.schemes.orc.encoders import ArrowEncoder, RowEncoder, has_early_fractions
+from headrace.schemes.orc.proto import Kind
+from headrace.schemes.orc.settings import OrcSettings
+from headrace.schemes.orc.tail import Tail
+
+_LONGEST_BOUND = 256  # Characters of a string that the statistics keep.
+_LAST_CHARACTER = "\U0010ffff"
+
+
+def check_writable(fields: Fields, settings: OrcSettings) -> None:
+    if not len(fields):
+        raise ProgrammingError("An ORC file needs at least one column.")
+    for field in fields:
+        if types.VOID in all_types(field.type):
+            raise ProgrammingError(f'Field "{field.name}" is a NULL with no type. Cast it to one.')
+    settings.bloom_paths(fields)
+
+
+class OrcWriter:
+    def __init__(self, stream: BinaryIO, fields: Fields, settings: OrcSettings) -> None:
+        check_writable(fields, settings)
+        self._relay = _Relay(stream)
+        self._fields = fields
+        self._settings = settings
+        paths = settings.bloom_paths(fields) if settings.stride else []
+        self._blooms = [_column_number(fields.struct, path) for path in paths]
+        self._parts: list[_Part] = []
+        self._encoder: ArrowEncoder | RowEncoder
+        self._start(ArrowEncoder)
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        if has_early_fractions(batch, self._fields) and isinstance(self._encoder, ArrowEncoder):
+            if any(isinstance(each, types.UnionType) for each in all_types(self._fields.struct)):
+                raise NotSupportedError(
+                    "One ORC file cannot get both a UNIONTYPE field and a timestamp before 1970 "
+                    "with a fraction of a second. Write them to separate files."
+                )
+            self._finish_part()
+            self._start(RowEncoder)
+        try:
+            self._encoder.write(batch)
+        except pa.ArrowException as error:
+            raise DataError(f"Cannot write these rows as ORC: {error}") from None
+
+    def close(self) -> None:
+        self._finish_part()
+        self._relay.stream.write(_joined_tail(self._parts, self._fields, self._relay.written))
+
+    def _start(self, encoder: type[ArrowEncoder | RowEncoder]) -> None:
+        self._part_start = self._relay.written
+        self._encoder = encoder(self._relay, self._fields, self._settings, self._blooms)
+
+    def _finish_part(self) -> None:
+        """Passes on all of the encoder's file but its tail. A second header is harmless padding."""
+        self._relay.held = held = bytearray()
+        self._encoder.close()
+        self._relay.held = None
+        ending = memoryview(held)
+        tail = Tail.parse(len(ending), lambda start, end: ending[start:end])
+        statistics = tail.stripe_statistics(lambda start, end: ending[start:end])
+        self._relay.write(ending[: tail.start])
+        self._parts.append(_Part(self._part_start, tail, statistics))
+
+
+class _Relay(io.RawIOBase):
+    """Stands between an encoder and the stream, and holds back what comes while it closes."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self.stream = stream
+        self.written = 0
+        self.held: bytearray | None = None
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        if self.held is None:
+            self.stream.write(data)
+            self.written += len(data)
+        else:
+            self.held += data
+        return len(data)
+
+    def close(self) -> None:
+        """Encoders close their sink, which the next one still needs."""
+
+
+@dataclass(frozen=True)
+class _Part:
+    start: int
+    tail: Tail
+    statistics: Any
+
+
+def _column_number(data_type: DataType, path: Path) -> int:
+    if not path:
+        return 0
+    number = 1
+    assert isinstance(data_type, types.StructType)
+    for field in data_type.fields:
+        if field.name.lower() == path[0].lower():
+            break
+        number += len(list(all_types(field.type)))
+    return number + _column_number(field.type, path[1:])
+
+
+def _joined_tail(parts: list[_Part], fields: Fields, content_length: int) -> bytes:
+    footer = proto.Footer()
+    footer.CopyFrom(parts[0].tail.footer)
+    metadata = parts[0].statistics
+    for part in parts[1:]:
+        footer.rows += part.tail.footer.rows
+        footer.statistics[:] = list(map(_merged, footer.statistics, part.tail.footer.statistics))
+        metadata.stripes.extend(part.statistics.stripes)
+        for stripe in part.tail.footer.stripes:
+            stripe.offset += part.start
+            footer.stripes.append(stripe)
+    for columns in (footer.statistics, *(stripe.columns for stripe in metadata.stripes)):
+        columns[:] = list(map(_shortened, columns))
+    footer.types[:] = list(map(_marked, footer.types, all_types(fields.struct)))
+    footer.content_length = content_length
+    footer.calendar = proto.Calendar.PROLEPTIC
+    tail = parts[0].tail
+    return tail.serialize(footer, tail.compression, metadata.SerializeToString())
+
+
+def _marked(serialized: bytes, data_type: DataType) -> bytes:
+    entry = proto.Type.FromString(serialized)
+    if isinstance(data_type, types.CharType | types.VarcharType):
+        entry.kind = Kind.CHAR if isinstance(data_type, types.CharType) else Kind.VARCHAR
+        entry.length = data_type.length
+    elif data_type == types.TIME:
+        entry.attributes.add(name=SPARK_TYPE, value=b"time(6)")
+    elif data_type == types.TIMESTAMP_NANOS:
+        entry.attributes.add(name=HEADRACE_TYPE, value=b"timestamp(9)")
+    return entry.SerializeToString()
+
+
+def _shortened(serialized: bytes) -> bytes:
+    """Replaces a long least or greatest string by a bound, as Java does, to keep the tail small."""
+    if len(serialized) <= _LONGEST_BOUND:
+        return serialized
+    statistics = proto.Statistics.FromString(serialized)
+    strings = statistics.strings
+    least, most = strings.minimum.decode(), strings.maximum.decode()
+    if len(least) > _LONGEST_BOUND:
+        strings.lower = least[:_LONGEST_BOUND].encode()
+        strings.ClearField("minimum")
+    if len(most) > _LONGEST_BOUND and most[_LONGEST_BOUND] != _LAST_CHARACTER:
+        strings.upper = (most[:_LONGEST_BOUND] + _LAST_CHARACTER).encode()
+        strings.ClearField("maximum")
+    return statistics.SerializeToString()
+
+
+def _merged(*serialized: bytes) -> bytes:
+    """The statistics of a column over two parts."""
+    first, second = map(proto.Statistics.FromString, serialized)
+    has_null = first.has_null or second.has_null
+    if not (first.values and second.values):
+        merged = first if first.values else second
+    else:
+        merged = proto.Statistics(values=first.values + second.values)
+        for name in ("integers", "doubles", "strings", "decimals", "dates", "timestamps"):
+            if first.HasField(name) and second.HasField(name):
+                _merge_typed(name, *(getattr(each, name) for each in (merged, first, second)))
+        if first.booleans.true_count:
+            trues = first.booleans.true_count[0] + second.booleans.true_count[0]
+            merged.booleans.true_count.append(trues)
+        if first.HasField("binaries"):
+            merged.binaries.sum = first.binaries.sum + second.binaries.sum
+    merged.has_null = has_null
+    return merged.SerializeToString()
+
+
+def _merge_typed(name: str, merged: Any, first: Any, second: Any) -> None:
+    order = (lambda text: Decimal(text.decode())) if name == "decimals" else (lambda same: same)
+    merged.minimum = min(first.minimum, second.minimum, key=order)
+    merged.maximum = max(first.maximum, second.maximum, key=order)
+    if hasattr(first, "sum") and first.HasField("sum") and second.HasField("sum"):
+        total = first.sum + second.sum
+        if isinstance(total, float) or -(2**63) <= total < 2**63:
+            merged.sum = total
