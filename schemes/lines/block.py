@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from headrace.core.casts.strings import bytes_of, to_mask
+
 _UTF8 = (
     r"\A(?:[\x00-\x7f]|[\xc2-\xdf][\x80-\xbf]"
     r"|(?:\xe0[\xa0-\xbf]|[\xe1-\xec\xee\xef][\x80-\xbf]|\xed[\x80-\x9f])[\x80-\xbf]"
@@ -64,23 +66,14 @@ def substrings(
     return binary_array(data, offsets).take(np.arange(0, 2 * len(starts), 2, dtype=np.int32))
 
 
-def offsets_of(strings: pa.Array) -> np.ndarray:
-    """Where each value of a string or binary array starts in its buffer, and the last stops."""
-    if not len(strings):
-        return np.zeros(1, np.int32)
-    return np.frombuffer(strings.buffers()[1], np.int32, len(strings) + 1, 4 * strings.offset)
-
-
 def joined(strings: pa.Array) -> pa.Buffer:
     """The values of a string or binary array, back to back. Nothing is copied."""
-    start, stop = offsets_of(strings)[[0, -1]].tolist()
-    return strings.buffers()[2].slice(start, stop - start) if stop > start else pa.py_buffer(b"")
+    return pa.py_buffer(bytes_of(strings))
 
 
 def matches(strings: pa.Array, pattern: str) -> np.ndarray:
     """Which values the RE2 pattern is found in. Binary values are matched byte by byte."""
-    found = pc.match_substring_regex(strings, pattern)
-    return found.fill_null(False).to_numpy(zero_copy_only=False)
+    return to_mask(pc.match_substring_regex(strings, pattern))
 
 
 def invalid_utf8(values: pa.BinaryArray) -> np.ndarray:

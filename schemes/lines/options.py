@@ -28,6 +28,11 @@ class GivenOptions:
                 raise ProgrammingError(f"The option {name} is given twice.")
             self._given[_snake_case(name)] = name, value
 
+    @property
+    def names(self) -> list[str]:
+        """As they were spelled."""
+        return [spelling for spelling, _ in self._given.values()]
+
     def has(self, name: str) -> bool:
         return self._given.get(_snake_case(name), (name, None))[1] is not None
 

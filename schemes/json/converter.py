@@ -1,0 +1,179 @@
+"""Turns the nodes of a tree into Arrow arrays of Hive's types."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace.core import nested, types
+from headrace.core.casts import TextFormat, from_text, why_bad
+from headrace.core.casts.strings import matches, only, to_mask
+from headrace.core.types import ArrayType, DataType, Field, MapType, StructType, UnionType
+from headrace.schemes.json import scanning
+from headrace.schemes.json.dialect import Dialect
+from headrace.schemes.json.epochs import EPOCH, from_epoch
+from headrace.schemes.json.members import MemberFinder
+from headrace.schemes.json.scanning import ARRAY, OBJECT, QUOTE
+from headrace.schemes.json.tree import ABSENT, NULL, Tree, ranges, repeats
+
+
+class Misfits(NamedTuple):
+    """Nodes that are not of their type, for one reason."""
+
+    nodes: np.ndarray
+    texts: pa.StringArray
+    explain: Callable[[str], str]  # From a node's text.
+
+
+@dataclass
+class Converter:
+    """Converts one column, and collects what does not fit it."""
+
+    tree: Tree
+    finder: MemberFinder
+    dialect: Dialect
+    format: TextFormat
+    misfits: list[Misfits] = field(default_factory=list)
+    unknown: list[np.ndarray] = field(default_factory=list)  # Members that no struct declares.
+
+    def convert(self, nodes: np.ndarray, data_type: DataType, name: str) -> pa.Array:
+        """One value for each node. `name` is the path to them, for messages."""
+        match data_type:
+            case StructType():
+                return self._struct(nodes, data_type, name)
+            case ArrayType():
+                return self._array(nodes, data_type, name)
+            case MapType():
+                return self._map(nodes, data_type, name)
+            case UnionType():
+                return self._union(nodes, data_type, name)
+        return self._scalar(nodes, data_type, name)
+
+    def refuse_rivals(self, members: np.ndarray, name: str) -> None:
+        if len(members):
+            explain = partial(_why_repeated, name)
+            self.misfits.append(Misfits(members, self.tree.keys_of(members), explain))
+
+    def _scalar(self, nodes: np.ndarray, data_type: DataType, name: str) -> pa.Array:
+        texts = self.tree.texts(nodes)
+        kinds = self.tree.kinds[nodes]
+        if self.dialect.lowers_keys and (containers := scanning.opens(kinds)).any():
+            lowered = scanning.with_lower_case_keys(texts.filter(containers))
+            texts = pc.replace_with_mask(texts, containers, lowered)
+        values = self._parsed(texts, data_type)
+        if data_type == types.BINARY:  # The digits of 1234 happen to be base64.
+            values = only(values, pa.array(kinds == QUOTE))
+        self._note_lost(nodes, texts, values, Field(name, data_type))
+        return values
+
+    def _parsed(self, texts: pa.StringArray, data_type: DataType) -> pa.Array:
+        if data_type in types.TIMESTAMPS and not self.format.timestamp:
+            numeric = matches(texts, EPOCH)
+            if not numeric.false_count:
+                return from_epoch(texts, data_type)
+            if numeric.true_count:
+                spelled, _ = from_text(only(texts, pc.invert(numeric)), data_type, self.format)
+                return pc.coalesce(spelled, from_epoch(only(texts, numeric), data_type))
+        return from_text(texts, data_type, self.format)[0]
+
+    def _struct(self, nodes: np.ndarray, data_type: StructType, name: str) -> pa.Array:
+        kinds, fields = self.tree.kinds[nodes], data_type.fields
+        valid = (kinds == OBJECT) | ((kinds == ARRAY) & (self.tree.sizes[nodes] == len(fields)))
+        self._refuse(nodes[~valid & ~self._means_null(nodes)], Field(name, data_type))
+        found = self.finder.find(nodes, [each.name for each in fields])
+        self.refuse_rivals(found.rivals, name)
+        self.unknown.append(found.unknown)
+        members = [
+            self.convert(member_nodes, each.type, f"{name}.{each.name}")
+            for member_nodes, each in zip(found.by_name, fields, strict=True)
+        ]
+        return nested.struct_of(data_type, members, len(nodes), valid)
+
+    def _array(self, nodes: np.ndarray, data_type: ArrayType, name: str) -> pa.Array:
+        is_array, valid = self.tree.kinds[nodes] == ARRAY, ~self._means_null(nodes)
+        # Any other value is its own single element.
+        counts = np.where(is_array, self.tree.sizes[nodes], valid)
+        elements = ranges(np.where(is_array, self.tree.eldest[nodes], nodes), counts)
+        values = self.convert(elements, data_type.element, f"{name}[]")
+        return nested.list_of(data_type, _offsets(counts), [values], valid)
+
+    def _map(self, nodes: np.ndarray, data_type: MapType, name: str) -> pa.Array:
+        valid = self.tree.kinds[nodes] == OBJECT
+        self._refuse(nodes[~valid & ~self._means_null(nodes)], Field(name, data_type))
+        members, counts = self.tree.children(np.where(valid, nodes, ABSENT))
+        keys = spelled = self.tree.keys_of(members)
+        values = self.convert(members, data_type.value, f"{name}[]")
+        offsets = _offsets(counts)
+        if data_type.key != types.STRING:
+            keys = self._parsed(spelled, data_type.key)
+            self._note_lost(members, spelled, keys, Field(f"{name} (a key)", data_type.key))
+            # "1" and "01" are the same key now. Arrow's maps hold neither those nor NULL keys.
+            codes = keys.dictionary_encode("encode").indices.to_numpy()
+            kept = to_mask(keys.is_valid()).copy()
+            again = repeats(codes, counts)
+            self.refuse_rivals(members[again[kept[again]]], name)
+            kept[again] = False
+            keys, values, offsets = keys.filter(kept), values.filter(kept), _offsets(kept)[offsets]
+        return nested.list_of(data_type, offsets, [keys, values], valid)
+
+    def _union(self, nodes: np.ndarray, data_type: UnionType, name: str) -> pa.Array:
+        kinds = self.tree.kinds[nodes]
+        waiting = kinds != NULL
+        tags, members = np.zeros(len(nodes), np.int8), []
+        for tag, member in enumerate(data_type.members):
+            taken = waiting.copy()
+            if isinstance(member, ArrayType | MapType | StructType):
+                taken &= kinds == (ARRAY if isinstance(member, ArrayType) else OBJECT)
+            offered = np.where(taken, nodes, ABSENT)
+            trial = Converter(self.tree, self.finder, self.dialect, self.format)
+            values = trial.convert(offered, member, name)
+            for misfits in trial.misfits:
+                taken[self.tree.holders(offered, misfits.nodes)] = False
+            members.append(null_unless(values, taken))
+            tags[taken] = tag
+            waiting &= ~taken
+        self._refuse(nodes[waiting], Field(name, data_type))
+        return nested.union_of(data_type, tags, members)
+
+    def _means_null(self, nodes: np.ndarray) -> np.ndarray:
+        return (self.tree.kinds[nodes] == NULL) | self.tree.is_empty_string(nodes)
+
+    def _refuse(self, nodes: np.ndarray, wanted: Field) -> None:
+        if len(nodes):
+            self.misfits.append(Misfits(nodes, self.tree.texts(nodes), partial(self._why, wanted)))
+
+    def _note_lost(
+        self, nodes: np.ndarray, texts: pa.StringArray, values: pa.Array, wanted: Field
+    ) -> None:
+        if values.null_count > texts.null_count:
+            lost = to_mask(pc.and_(values.is_null(), texts.is_valid()))
+            self.misfits.append(
+                Misfits(nodes[lost], texts.filter(lost), partial(self._why, wanted))
+            )
+
+    def _why(self, wanted: Field, text: str) -> str:
+        is_number = wanted.type in types.TIMESTAMPS and not self.format.timestamp
+        if is_number and re.fullmatch(EPOCH, text):
+            return (
+                f'column "{wanted.name}" is {str(wanted.type).upper()} but holds {text[:80]}, '
+                "which as seconds or milliseconds from 1970 is out of its range or finer than it "
+                "keeps. TIMESTAMP(9) keeps nanoseconds, and BIGINT or DECIMAL the number itself."
+            )
+        return why_bad(text, wanted, self.format)
+
+
+def null_unless(values: pa.Array, kept: np.ndarray) -> pa.Array:
+    return values if kept.all() else values.take(pa.array(np.arange(len(kept)), mask=~kept))
+
+
+def _offsets(counts: np.ndarray) -> np.ndarray:
+    return np.append(0, np.cumsum(counts))
+
+
+def _why_repeated(name: str, key: str) -> str:
+    return f'column "{name}" holds the key "{key}" in two spellings.'

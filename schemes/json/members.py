@@ -1,0 +1,75 @@
+"""Finds the values that belong to named fields."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace.schemes.json.dialect import Dialect
+from headrace.schemes.json.scanning import ARRAY, OBJECT
+from headrace.schemes.json.tree import ABSENT, Tree
+
+
+class Members(NamedTuple):
+    by_name: np.ndarray  # For each name, a node for each parent.
+    rivals: np.ndarray  # Members that lost their field to a sibling, as "ID" may to "id".
+    unknown: np.ndarray  # Members that no name asks for.
+
+
+class MemberFinder:
+    def __init__(self, tree: Tree, dialect: Dialect) -> None:
+        self._tree = tree
+        self._dialect = dialect
+        self._keys = self._folded(tree.keys)
+
+    def find(self, parents: np.ndarray, names: Sequence[str]) -> Members:
+        """Objects give their members by key, and arrays of the right length by position."""
+        tree = self._tree
+        keys = pa.array([self._dialect.key_of(name) for name in names], pa.string())
+        wanted = self._folded(keys).dictionary_encode()  # A mapping may give two fields one key.
+        slots = len(wanted.dictionary)
+        kinds = tree.kinds[parents]
+        members, counts = tree.children(np.where(kinds == OBJECT, parents, ABSENT))
+        rows = np.repeat(np.arange(len(parents)), counts)
+        # The last row of the table takes the members that nobody wants.
+        table = np.full((slots + 1, len(parents)), ABSENT)
+        slot_of_key = _positions(self._keys, wanted.dictionary)
+        slot = slot_of_key[tree.key_indices[members]]
+        table.ravel()[slot * len(parents) + rows] = members
+        contested = np.flatnonzero(np.bincount(slot_of_key, minlength=slots)[:slots] > 1)
+        lost = np.zeros(len(members), bool)
+        if len(contested):
+            lost = (table[slot, rows] != members) & (slot < slots)
+        if self._dialect.dots_in_keys:
+            undotted = _positions(pc.replace_substring(self._keys, ".", "_"), wanted.dictionary)
+            second = undotted[tree.key_indices[members]]
+            free = (second < slots) & (table[second, rows] == ABSENT)
+            table[second[free], rows[free]] = members[free]
+            lost |= free & (table[second, rows] != members)
+        by_name = table[:slots] if slots == len(names) else table[wanted.indices.to_numpy()]
+        if len(arrays := np.flatnonzero((kinds == ARRAY) & (tree.sizes[parents] == len(names)))):
+            by_name[:, arrays] = tree.eldest[parents[arrays]] + np.arange(len(names))[:, None]
+        return Members(by_name, members[lost], members[slot == slots])
+
+    def follow(self, parents: np.ndarray, path: str) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes at a dotted path, and any rivals. A key may itself hold dots."""
+        objects = np.where(self._tree.kinds[parents] == OBJECT, parents, ABSENT)
+        (found,), rivals, _ = self.find(objects, [path])
+        steps = path.split(".")
+        for cut in range(1, len(steps)):
+            (inner,), first_rivals, _ = self.find(objects, [".".join(steps[:cut])])
+            if (inner != ABSENT).any():
+                deeper, more_rivals = self.follow(inner, ".".join(steps[cut:]))
+                found = np.where(found == ABSENT, deeper, found)
+                rivals = np.concatenate([rivals, first_rivals, more_rivals])
+        return found, rivals
+
+    def _folded(self, keys: pa.StringArray) -> pa.StringArray:
+        return pc.utf8_lower(keys) if self._dialect.ignores_case else keys
+
+
+def _positions(keys: pa.StringArray, wanted: pa.StringArray) -> np.ndarray:
+    """Where each key is among those wanted; one past the last if it is not."""
+    return pc.index_in(keys, wanted).fill_null(len(wanted)).to_numpy().astype(np.intp)

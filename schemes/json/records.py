@@ -1,0 +1,83 @@
+"""Finds the records of a file, and parses them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace.core.casts.strings import joined
+from headrace.schemes.json import syntax
+from headrace.schemes.json.dialect import Dialect
+from headrace.schemes.json.scanning import NEWLINE
+from headrace.schemes.json.tree import ABSENT, Tree
+from headrace.schemes.lines import Block
+
+_MAX_ROWS = 1 << 16  # Short records may fill many columns, so bytes alone do not bound a batch.
+
+
+class Records(NamedTuple):
+    texts: pa.BinaryArray  # Each on one line that ends in LF.
+    raw: pa.BinaryArray  # As stored.
+    line_numbers: np.ndarray
+
+    @staticmethod
+    def of_lines(block: Block) -> "Records":
+        texts = raw = block.raw()
+        if (np.frombuffer(block.data, np.uint8)[block.offsets[1:] - 1] != NEWLINE).any():
+            texts = with_newlines(block.text())
+        return Records(texts, raw, np.arange(len(block)) + block.first_line)
+
+    def pieces(self) -> Iterator["Records"]:
+        for start in range(0, len(self.texts), _MAX_ROWS):
+            rows = slice(start, start + _MAX_ROWS)
+            yield Records(self.texts[rows], self.raw[rows], self.line_numbers[rows])
+
+
+class Parsed:
+    """Records as a tree. `roots` has a node for each: ABSENT if it is blank or malformed."""
+
+    def __init__(self, texts: pa.BinaryArray, dialect: Dialect) -> None:
+        self.blank = np.zeros(len(texts), bool)
+        self._misspelled: dict[int, str] = {}
+        sound = syntax.well_spelled(texts)
+        if not sound.all():
+            texts, sound = self._mended(texts, sound, dialect)
+        self._record_of_line = np.flatnonzero(sound)
+        self.tree = Tree(texts if sound.all() else texts.filter(sound), dialect.lowers_keys)
+
+    def roots(self) -> np.ndarray:
+        roots = np.full(len(self.blank), ABSENT)
+        roots[self._record_of_line] = self.tree.roots()
+        return roots
+
+    def records_of(self, nodes: np.ndarray) -> np.ndarray:
+        return self._record_of_line[self.tree.lines_of(nodes)]
+
+    def faults(self) -> dict[int, str]:
+        """Why each malformed record is so."""
+        records = self._record_of_line[list(self.tree.faults)].tolist()
+        return self._misspelled | dict(zip(records, self.tree.faults.values(), strict=True))
+
+    def _mended(
+        self, texts: pa.BinaryArray, sound: np.ndarray, dialect: Dialect
+    ) -> tuple[pa.BinaryArray, np.ndarray]:
+        """Rewrites the odd lines that the dialect allows as strict JSON, and explains the rest."""
+        # Files that were joined end to end bring their BOMs along.
+        odd = pc.replace_substring_regex(texts.filter(~sound), r"\A\xef\xbb\xbf", "")
+        self.blank[~sound] = blank = syntax.blank(odd)
+        odd, is_odd = odd.filter(~blank), ~sound & ~self.blank
+        if dialect.serde:
+            odd = pa.array(map(syntax.tightened, odd.to_pylist()), pa.binary())
+        cured = syntax.well_spelled(odd)
+        reasons = map(syntax.why_malformed, odd.filter(~cured).to_pylist())
+        self._misspelled = dict(zip(np.flatnonzero(is_odd)[~cured].tolist(), reasons, strict=True))
+        if cured.any():
+            texts = pc.replace_with_mask(texts, is_odd, odd)
+            sound[is_odd] = cured
+        return texts, sound
+
+
+def with_newlines(texts: pa.BinaryArray) -> pa.BinaryArray:
+    return joined(texts.view(pa.string()), "\n").view(pa.binary())

@@ -1,0 +1,123 @@
+"""Turns records into a batch of the requested columns, and faults for the bad ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from headrace.core.batches import batch_of
+from headrace.core.casts import TextFormat
+from headrace.core.conform import evolve
+from headrace.core.fields import Fields
+from headrace.core.types import Field
+from headrace.schemes.json.converter import Converter, null_unless
+from headrace.schemes.json.dialect import Dialect
+from headrace.schemes.json.members import MemberFinder
+from headrace.schemes.json.records import Parsed, Records
+from headrace.schemes.json.scanning import ARRAY
+from headrace.schemes.json.tree import ABSENT
+from headrace.schemes.lines import Fault
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What is the same for all the records of a span."""
+
+    declared: Fields
+    wanted: Fields
+    dialect: Dialect
+    format: TextFormat
+    drops_bad_lines: bool  # Otherwise they are rows of NULLs.
+    drops_bad_values: bool  # With their records. Otherwise they are NULL.
+
+
+class Rows:
+    def __init__(self, records: Records, reading: Reading) -> None:
+        self._records = records
+        self._reading = reading
+        self._parsed = Parsed(records.texts, reading.dialect)
+        self._finder = MemberFinder(self._parsed.tree, reading.dialect)
+        self._reasons: dict[int, tuple[str | None, str]] = {}  # Column and reason, by record.
+        self._undeclared: list[np.ndarray] = []
+        self._find_columns()
+        # In the SerDe's form, a blank line is a record.
+        self.blank_lines = 0 if reading.dialect.serde else int(self._parsed.blank.sum())
+        self.count = len(records.texts) - self.blank_lines
+        self.batch = self._convert()
+
+    def faults(self) -> list[Fault]:
+        bad = np.array(list(self._reasons), int)
+        lines = self._records.line_numbers[bad].tolist()
+        raws = self._records.raw.take(bad).to_pylist()
+        found = zip(lines, self._reasons.values(), raws, strict=True)
+        return [Fault(line, column, reason, raw) for line, (column, reason), raw in found]
+
+    def first_undeclared_key(self) -> tuple[int, str] | None:
+        """The line and the spelling of the first key that no column or struct field has."""
+        members = np.concatenate(self._undeclared)
+        members = members[self._roots[self._parsed.records_of(members)] != ABSENT]
+        if not len(members):
+            return None
+        records = self._parsed.records_of(members)
+        first = int(records.argmin())
+        key = self._parsed.tree.keys_of(members[first : first + 1])[0].as_py()
+        return int(self._records.line_numbers[records[first]]), key
+
+    def _find_columns(self) -> None:
+        """Finds the node of every column, and the lines that are bad whichever columns are read."""
+        parsed, tree, names = self._parsed, self._parsed.tree, self._reading.declared.names
+        roots = parsed.roots()
+        found = self._finder.find(roots, names)
+        tree.refuse_repeated(found.rivals)
+        faults = parsed.faults()
+        for record in np.flatnonzero(tree.kinds[roots] == ARRAY).tolist():
+            length = tree.sizes[roots[record]]
+            if not self._reading.dialect.serde:
+                faults[record] = "the record is an array, not a JSON object."
+            elif length != len(names):
+                faults[record] = f"the record is an array of {length}, for {len(names)} columns."
+        roots[list(faults)] = found.by_name[:, list(faults)] = ABSENT
+        self._reasons = {record: (None, reason) for record, reason in faults.items()}
+        self._roots, self._nodes = roots, dict(zip(names, found.by_name, strict=True))
+        self._undeclared.append(found.unknown)
+
+    def _convert(self) -> pa.RecordBatch:
+        reading = self._reading
+        kept = np.ones(len(self._roots), bool) if reading.dialect.serde else ~self._parsed.blank
+        if reading.drops_bad_lines:
+            kept[list(self._reasons)] = False
+        # A struct is converted whole, so that the fields selected cannot change what is bad.
+        sources = [reading.declared.find(field.name) or field for field in reading.wanted]
+        checked = [*reading.declared, *sources] if reading.drops_bad_values else sources
+        converted = {field: self._column(field, kept) for field in dict.fromkeys(checked)}
+        columns = [
+            converted[source]
+            if source.type == to.type
+            else evolve(converted[source], source.type, to)
+            for source, to in zip(sources, reading.wanted, strict=True)
+        ]
+        good = kept.copy()
+        if reading.drops_bad_values:
+            good[list(self._reasons)] = False
+            if not (still_kept := good[kept]).all():
+                columns = [column.filter(still_kept) for column in columns]
+        return batch_of(reading.wanted, columns, int(good.sum()))
+
+    def _column(self, field: Field, kept: np.ndarray) -> pa.Array:
+        reading = self._reading
+        converter = Converter(self._parsed.tree, self._finder, reading.dialect, reading.format)
+        if field.name in self._nodes:
+            nodes = self._nodes[field.name][kept]
+        else:
+            nodes, rivals = self._finder.follow(self._roots[kept], field.name)
+            converter.refuse_rivals(rivals, field.name)
+        values = converter.convert(nodes, field.type, field.name)
+        self._undeclared += converter.unknown
+        fits = np.ones(len(kept), bool)
+        for nodes, texts, explain in converter.misfits:
+            records, firsts = np.unique(self._parsed.records_of(nodes), return_index=True)
+            fits[records] = False
+            for record, text in zip(records.tolist(), texts.take(firsts).to_pylist(), strict=True):
+                if record not in self._reasons:
+                    self._reasons[record] = field.name, explain(text)
+        return values if reading.drops_bad_values else null_unless(values, fits[kept])

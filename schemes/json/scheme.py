@@ -1,0 +1,179 @@
+"""The `Json` scheme, and the JSON tables that stand on it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import BinaryIO, Literal
+
+import pyarrow as pa
+
+from headrace.core.bad_records import Action, Findings
+from headrace.core.casts import TextFormat
+from headrace.core.errors import ProgrammingError
+from headrace.core.fields import Fields, FieldsLike
+from headrace.core.types import STRING, Field
+from headrace.core.zones import parse_zone
+from headrace.schemes.json.dialect import Dialect
+from headrace.schemes.json.documents import Document
+from headrace.schemes.json.inference import infer_fields
+from headrace.schemes.json.records import Parsed, Records
+from headrace.schemes.json.rows import Reading, Rows
+from headrace.schemes.json.writing import Renderer
+from headrace.schemes.lines import (
+    GivenOptions,
+    LineReader,
+    LineScheme,
+    LineWriter,
+    Reporter,
+    TextOptions,
+    first_lines,
+)
+from headrace.schemes.lines.base import head_of
+from headrace.schemes.scheme import InputFile, Request, Scheme, Span, Writer
+
+_SAMPLE_FILES = 32
+_SAMPLE_BYTES = 8 << 20
+_ADVICE = {
+    "serde": "Fix the file, or set ignore.malformed.json to true to read what is bad as NULL.",
+    "tajo": "Fix the file, or set text.error-tolerance.max-num to let some bad lines pass.",
+}
+
+
+class Json(LineScheme):
+    """JSON objects: one to a line, pretty-printed, or in one array.
+
+    Without `fields`, reading infers them from a sample and writing takes those of the rows. The
+    options are the properties of JSON tables in snake case, such as `ignore_malformed_json`, with
+    `mapping={"field": "key"}`, and `bad_records_action`, `bad_record_path` and
+    `bad_records_logger_enable`.
+    """
+
+    endings = (".json", ".jsonl", ".ndjson")
+
+    def __init__(self, fields: "FieldsLike | None" = None, **options: object) -> None:
+        given = GivenOptions(options)
+        self._set_up(None if fields is None else Fields(fields), given, serde=False, advice=None)
+        given.refuse_unknown()
+
+    def _set_up(
+        self, fields: Fields | None, given: GivenOptions, serde: bool, advice: str | None
+    ) -> None:
+        self._dialect = Dialect.take(given, serde)
+        self._infers = fields is None
+        options = TextOptions.take(given, advice)
+        if self._dialect.ignores_malformed:
+            options = replace(options, policy=replace(options.policy, tolerance=None))
+        super().__init__(fields, options)
+        self._format("UTC")  # Checks the patterns.
+
+    def resolved(self, sample: Iterable[InputFile]) -> "Json":
+        if self.declared is not None:
+            return self
+        dialect = self._dialect
+        if dialect.mapping or dialect.dots_in_keys or not dialect.ignores_case:
+            raise ProgrammingError(
+                "Json needs fields to read with mapping, dots_in_keys or case_insensitive=False."
+            )
+        texts = list(self._sample(sample))
+        tree = Parsed(pa.chunked_array(texts, pa.binary()).combine_chunks(), dialect).tree
+        return self.with_fields(infer_fields(tree, self._format("UTC")))
+
+    def read(
+        self, file: InputFile, span: Span, request: Request, counts: Counter[str]
+    ) -> Iterator[pa.RecordBatch | Findings]:
+        reading = self._reading(request)
+        needs_every_key = self._infers and set(reading.declared) <= set(request.fields)
+        reader = LineReader(file, span)
+        reporter = Reporter(reader, self.policy, counts, self._header(file), self.endings[0])
+        for records in self._records(reader):
+            rows = Rows(records, reading)
+            yield from reporter.report(rows.count, rows.faults(), rows.blank_lines)
+            if needs_every_key and (undeclared := rows.first_undeclared_key()):
+                line, key = undeclared
+                raise reader.error(
+                    line,
+                    f'the key "{key}" is not in the sample from which the fields were inferred. '
+                    "Give Json its fields, or select the columns that you need.",
+                )
+            counts["rows_read"] += rows.batch.num_rows
+            if rows.batch.num_rows:
+                yield rows.batch
+        yield from reporter.finish()
+
+    def check_writable(self, fields: Fields) -> None:
+        Renderer(self._dialect).check_keys(fields.struct)
+
+    def writer(self, stream: BinaryIO, fields: Fields) -> Writer:
+        self.check_writable(fields)
+        zone = self.options.timezone
+        renderer = Renderer(self._dialect, self._format(zone or "UTC"), zone is not None)
+        header = b"\n" * self.options.header_lines  # Or reading would skip the first rows.
+        return LineWriter(stream, self.options.codec, partial(renderer.lines, fields), header)
+
+    def recognises(self, file: InputFile) -> bool:
+        return super().recognises(file) or head_of(file).startswith(b'{"')
+
+    def _format(self, zone: str) -> TextFormat:
+        date, timestamp = self._dialect.date_format, self._dialect.timestamp_format
+        return TextFormat(date, timestamp, parse_zone("timezone", zone), "base64")
+
+    def _reading(self, request: Request) -> Reading:
+        assert self.declared is not None, "Only a resolved scheme reads."
+        drops_bad_values = self.options.drops_bad_values
+        keeps_all = self.policy.action is Action.FORCE or self._dialect.ignores_malformed
+        return Reading(
+            self.declared,
+            request.fields,
+            self._dialect,
+            self._format(self.options.zone_name(request.settings)),
+            drops_bad_lines=drops_bad_values or not keeps_all,
+            drops_bad_values=drops_bad_values,
+        )
+
+    def _header(self, file: InputFile) -> bytes:
+        """What a redirect file needs to start with, to be read with the same options."""
+        needed = self.options.header_lines if self.policy.action is Action.REDIRECT else 0
+        return b"".join(first_lines(file, needed))
+
+    def _records(self, reader: LineReader) -> Iterator[Records]:
+        header_lines = self.options.header_lines
+        document = None if self._dialect.serde else Document.detect(reader.file, header_lines)
+        found: Iterable[Records]
+        if document is None:
+            found = map(Records.of_lines, reader.blocks(header_lines))
+        else:  # Only its start shows where a record begins, so the first span reads it all.
+            found = () if reader.span.start else document.records()
+        return (piece for records in found for piece in records.pieces())
+
+    def _sample(self, files: Iterable[InputFile]) -> Iterator[pa.BinaryArray]:
+        """The first records of the first files. Each file may use half of what room is left."""
+        room = _SAMPLE_BYTES
+        for file in islice((file for file in files if file.size), _SAMPLE_FILES):
+            leave = room // 2
+            for records in self._records(LineReader(file, Span(0, file.size))):
+                yield records.texts
+                room = max(0, room - records.texts.nbytes)
+                if room <= leave:
+                    break
+
+
+class _JsonTable(Json):
+    def __init__(self, fields: Fields | None, properties: Mapping[str, str], form: str) -> None:
+        self._describes_itself = fields is None
+        declared = Fields() if fields is None else fields
+        self._set_up(declared, GivenOptions(properties), form == "serde", _ADVICE[form])
+
+    def virtual_field(self, name: str) -> Field | None:
+        return Field(name, STRING) if self._describes_itself else None
+
+
+def from_properties(
+    fields: Fields | None, properties: Mapping[str, str], form: Literal["serde", "tajo"]
+) -> Scheme:
+    """The scheme of a table with OpenX's SerDe, or of one that is `USING json`.
+
+    Without fields, it offers any name or dotted path as a STRING. Unknown properties are ignored.
+    """
+    return _JsonTable(fields, properties, form)
