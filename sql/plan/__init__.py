@@ -1,1 +1,1 @@
-"""The relational plan, its rewrite rules and its division into stages."""
+"""The relational plan, its estimates and its rewrite rules."""

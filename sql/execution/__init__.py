@@ -1,0 +1,1 @@
+"""Runs one task of one stage, with DuckDB as its kernel."""

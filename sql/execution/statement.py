@@ -1,0 +1,146 @@
+"""Writes a stage as one DuckDB statement.
+
+Users' names and values enter only through the syntax trees of `sql.functions`. All else here is
+fixed text around names that are numbered.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from headrace.core.errors import InternalError
+from headrace.sql import functions
+from headrace.sql.expressions import Column, Expression, SortKey
+from headrace.sql.plan import nodes
+from headrace.sql.plan.nodes import JoinKind, Plan, Scan
+from headrace.sql.stages.nodes import LeftBuiltJoin, Receive, SampleKeys, Stage
+
+# DuckDB has no relation without columns.
+FILLER = "filler"
+_SAMPLE_ROWS = 256
+
+
+def column_name(column: Column) -> str:
+    return f"c{column.id}"
+
+
+def input_name(position: int) -> str:
+    return f"input{position}"
+
+
+class Statement:
+    """The text of a stage. Its last column holds the bucket or sort key, if the target has one."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.inputs: list[Scan | Receive] = []
+        self.expressions: list[Expression] = []
+        self._steps: list[str] = []
+
+        selected = [column_name(column) for column in stage.columns]
+        if stage.target and stage.target.hash_keys:
+            # Hashed twice, or each bucket would use only some slots of DuckDB's own hash tables.
+            keys = self._listed(stage.target.hash_keys)
+            selected.append(f"hash(hash({keys})) % {stage.target.buckets}")
+        elif stage.target and stage.target.range_keys:
+            selected.append(self._sort_key(stage.target.range_keys))
+        last = _select(selected, self._relation(stage.plan))
+        self.text = f"WITH {', '.join(self._steps)} {last}" if self._steps else last
+
+    def _relation(self, node: Plan) -> str:
+        if isinstance(node, Scan | Receive):
+            self.inputs.append(node)
+            return input_name(len(self.inputs) - 1)
+        query = self._query(node)
+        name = f"step{len(self._steps)}"
+        self._steps.append(f"{name} AS NOT MATERIALIZED ({query})")
+        return name
+
+    def _query(self, node: Plan) -> str:
+        match node:
+            case nodes.Values():
+                return self._values(node)
+            case nodes.Filter():
+                return f"FROM {self._relation(node.input)} WHERE {self._sql(node.condition)}"
+            case nodes.Project():
+                return _select(self._named(node.items), self._relation(node.input))
+            case nodes.Explode():
+                array = self._sql(node.array)
+                if node.outer:
+                    array = f"list_resize(coalesce({array}, []), greatest(len({array}), 1))"
+                element = f"unnest({array}) AS {column_name(node.element)}"
+                return _select(["*", element], self._relation(node.input))
+            case nodes.Aggregate():
+                keys = list(dict.fromkeys(map(column_name, node.keys)))
+                selected = keys + self._named(node.calls) or [f"count(*) AS {FILLER}"]
+                query = _select(selected, self._relation(node.input))
+                return f"{query} GROUP BY {', '.join(keys)}" if keys else query
+            case nodes.Window():
+                return _select(["*", *self._named(node.calls)], self._relation(node.input))
+            case nodes.Join():
+                return self._join(node)
+            case nodes.UnionAll():
+                return self._union(node.branches, node.columns)
+            case nodes.Sort():
+                keys = [self._ordering(key) for key in node.keys]
+                return f"FROM {self._relation(node.input)} ORDER BY {', '.join(keys)}"
+            case nodes.Limit():
+                count = "ALL" if node.count is None else node.count
+                return f"FROM {self._relation(node.input)} LIMIT {count} OFFSET {node.offset}"
+            case SampleKeys():
+                key = f"{self._sort_key(node.keys)} AS {column_name(node.column)}"
+                query = _select([key], self._relation(node.input))
+                return f"{query} USING SAMPLE reservoir({_SAMPLE_ROWS} ROWS)"
+        raise InternalError(f"{type(node).__name__} cannot run inside a stage.")
+
+    def _values(self, node: nodes.Values) -> str:
+        names = [*map(column_name, node.columns), FILLER]
+        blank = [functions.cast(functions.literal(None), column.type) for column in node.columns]
+        rows = (f"({', '.join([*map(self._sql, row), 'TRUE'])})" for row in node.rows or [blank])
+        query = f"FROM (VALUES {', '.join(rows)}) AS constants({', '.join(names)})"
+        return query if node.rows else f"{query} WHERE FALSE"
+
+    def _join(self, join: nodes.Join) -> str:
+        left, right = self._relation(join.left), self._relation(join.right)
+        condition = self._sql(join.condition)
+        if join.mark:
+            mark = f"EXISTS (FROM {right} WHERE {condition}) AS {column_name(join.mark)}"
+            return _select(["*", mark], left)
+        kind = join.kind.name
+        if isinstance(join, LeftBuiltJoin):
+            left, right, kind = right, left, "RIGHT" if join.kind is JoinKind.LEFT else kind
+        return _select(map(column_name, join.output), f"{left} {kind} JOIN {right} ON {condition}")
+
+    def _union(self, branches: Sequence[Plan], columns: Sequence[Column]) -> str:
+        """Branches already use the union's columns. A balanced tree keeps a long union shallow."""
+        if len(branches) == 1:
+            return _select(map(column_name, columns), self._relation(branches[0]))
+        halves = branches[: len(branches) // 2], branches[len(branches) // 2 :]
+        return " UNION ALL ".join(f"({self._union(half, columns)})" for half in halves)
+
+    def _sort_key(self, keys: Sequence[SortKey]) -> str:
+        arguments = (f"{self._sql(key.expression)}, '{_direction(key)}'" for key in keys)
+        return f"create_sort_key({', '.join(arguments)})"
+
+    def _ordering(self, key: SortKey) -> str:
+        self.expressions.append(key.expression)
+        return functions.sort_key_to_duckdb(key).sql("duckdb", copy=False)
+
+    def _named(self, items: Iterable[tuple[Column, Expression]]) -> list[str]:
+        return [
+            f"{self._sql(value)} AS {column_name(column)}" for column, value in dict(items).items()
+        ]
+
+    def _listed(self, expressions: Iterable[Expression]) -> str:
+        return ", ".join(map(self._sql, expressions))
+
+    def _sql(self, expression: Expression) -> str:
+        if isinstance(expression, Column):
+            return column_name(expression)
+        self.expressions.append(expression)
+        return functions.to_duckdb(expression).sql("duckdb", copy=False)
+
+
+def _select(columns: Iterable[str], source: str) -> str:
+    return f"SELECT {', '.join(columns) or f'TRUE AS {FILLER}'} FROM {source}"
+
+
+def _direction(key: SortKey) -> str:
+    return f"{'DESC' if key.descending else 'ASC'} NULLS {'FIRST' if key.nulls_first else 'LAST'}"

@@ -1,0 +1,138 @@
+"""Brings the two sides of a join together: where they lie, by a broadcast, or by hashing."""
+
+from dataclasses import dataclass, replace
+
+from headrace.sql import functions
+from headrace.sql.expressions import Call, columns_in, conjuncts
+from headrace.sql.plan.nodes import Filter, Join, JoinKind, Plan, Project, Values, walk
+from headrace.sql.stages.nodes import LeftBuiltJoin, WholeScan
+from headrace.sql.stages.parts import Cutter, Keys, Part, Tasks
+from headrace.taps.tap import Tap
+
+
+@dataclass(frozen=True)
+class _Side:
+    plan: Plan
+    part: Part
+    keys: Keys
+    size: float
+
+
+def place_join(join: Join, left_part: Part, right_part: Part, cutter: Cutter) -> Part:
+    left_keys, right_keys = _equal_keys(join)
+    left = _Side(join.left, left_part, left_keys, cutter.estimates.bytes(join.left))
+    right = _Side(join.right, right_part, right_keys, cutter.estimates.bytes(join.right))
+    if join.kind is JoinKind.INNER and _is_better_copied(left, right):
+        left, right = right, left
+
+    if left.part.windowed != right.part.windowed:
+        return _join_windows_with_static(join, left, right, cutter)
+    if _lie_together(left, right):
+        return _joined(join, left, right)
+    fits = not left.keys or right.size < cutter.layout.settings.broadcast_bytes
+    # A copied side must not be a preserved one: each task would output its unmatched rows.
+    if fits and join.kind is not JoinKind.FULL and not (left.part.single or left.part.windowed):
+        copy = _copy_for(left.part, right, cutter)
+        return left.part.then(lambda plan: replace(join, left=plan, right=copy))
+    if fits and left.part.single:
+        gathered = cutter.gathered(right.part, right.plan.output)
+        return _joined(join, left, replace(right, part=gathered))
+    return _joined(join, *_hashed_alike(left, right, cutter))
+
+
+def _equal_keys(join: Join) -> tuple[Keys, Keys]:
+    left, right = set(join.left.output), set(join.right.output)
+    pairs = []
+    for term in conjuncts(join.condition):
+        if (
+            isinstance(term, Call)
+            and term.name in ("=", "<=>")
+            and functions.is_deterministic(term)
+        ):
+            for first, second in (term.arguments, term.arguments[::-1]):
+                if set() < columns_in(first) <= left and set() < columns_in(second) <= right:
+                    pairs.append((first, second))
+    return tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)
+
+
+def _is_better_copied(side: _Side, other: _Side) -> bool:
+    if side.part.windowed != other.part.windowed:
+        return other.part.windowed
+    return side.size < other.size
+
+
+def _join_windows_with_static(join: Join, left: _Side, right: _Side, cutter: Cutter) -> Part:
+    """Every window meets all the static rows, which therefore arrive as a side input."""
+    if right.part.windowed:
+        copy = cutter.copied(left.part, left.plan.output)
+        host = replace(cutter.gathered(right.part, right.plan.output), hashed_on=())
+        return host.then(lambda plan: replace(join, left=copy, right=plan))
+    copy = cutter.copied(right.part, right.plan.output)
+    host = left.part
+    if join.kind is JoinKind.FULL:
+        host = cutter.gathered(host, left.plan.output)
+    return host.then(lambda plan: replace(join, left=plan, right=copy))
+
+
+def _copy_for(host: Part, side: _Side, cutter: Cutter) -> Plan:
+    """Tasks that read files also read a small side for themselves, which saves a stage."""
+    if (
+        side.part.single
+        and all(fragment.tasks is Tasks.SPLITS for fragment in host.fragments)
+        and all(map(_is_repeatable, walk(side.part.only.plan)))
+    ):
+        return side.part.only.plan
+    return cutter.copied(side.part, side.plan.output)
+
+
+def _is_repeatable(node: Plan) -> bool:
+    """Whether every task that computes it gets the same rows, and reports no bad record twice."""
+    match node:
+        case WholeScan(source=Tap() as tap):
+            return tap.policy.stops_at_first
+        case Filter(condition=condition) | Join(condition=condition):
+            return functions.is_deterministic(condition)
+        case Project(items=items):
+            return all(functions.is_deterministic(expression) for _, expression in items)
+        case Values(rows=rows):
+            return all(functions.is_deterministic(value) for row in rows for value in row)
+    return False
+
+
+def _counterparts(side: _Side, other: _Side) -> list[Keys]:
+    """The keys on which `other` would have to be hashed to lie as `side` does."""
+    partner = dict(zip(side.keys, other.keys, strict=True))
+    usable = (keys for keys in side.part.hashed_on if set(keys) <= partner.keys())
+    return [tuple(partner[key] for key in keys) for keys in usable]
+
+
+def _lie_together(left: _Side, right: _Side) -> bool:
+    if left.part.single and right.part.single:
+        return True
+    alike = any(keys in right.part.hashed_on for keys in _counterparts(left, right))
+    return alike and left.part.only.buckets == right.part.only.buckets
+
+
+def _hashed_alike(left: _Side, right: _Side, cutter: Cutter) -> tuple[_Side, _Side]:
+    def moved(side: _Side, keys: Keys, buckets: int) -> _Side:
+        return replace(side, part=cutter.hashed(side.part, side.plan.output, keys, buckets))
+
+    if keys := _counterparts(left, right):
+        return left, moved(right, keys[0], left.part.only.buckets)
+    if keys := _counterparts(right, left):
+        return moved(left, keys[0], right.part.only.buckets), right
+    buckets = cutter.buckets_for(left.plan, right.plan)
+    return moved(left, left.keys, buckets), moved(right, right.keys, buckets)
+
+
+def _joined(join: Join, left: _Side, right: _Side) -> Part:
+    """The join of sides whose matching rows are in one task."""
+    outer = join.kind in (JoinKind.LEFT, JoinKind.FULL)
+    node = LeftBuiltJoin if outer and left.size < right.size else Join
+    plan = node(join.kind, left.part.only.plan, right.part.only.plan, join.condition, join.mark)
+    host = right.part if left.part.only.tasks is Tasks.ANYWHERE else left.part
+    # The keys of a side that is padded with NULLs no longer tell a row's bucket.
+    hashed_on = () if join.kind is JoinKind.FULL else left.part.hashed_on
+    if join.kind is JoinKind.INNER:
+        hashed_on += right.part.hashed_on
+    return replace(host.then(lambda _: plan), hashed_on=hashed_on)

@@ -1,0 +1,83 @@
+"""Stages, exchanges, and the plan nodes that exist only inside a stage."""
+
+from dataclasses import dataclass
+
+from headrace.core.settings import Settings
+from headrace.sql.expressions import Column, Expression, SortKey
+from headrace.sql.plan.nodes import Collection, Join, Plan, Scan, Unary
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the planner knows about the job that will run its stages."""
+
+    settings: Settings
+    workers: int | None = None  # Known on the embedded runner only.
+    windowed: frozenset[Collection] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Exchange:
+    """Sends rows to numbered buckets: by hash, by range or, with neither, dealt in turn."""
+
+    number: int
+    buckets: int
+    hash_keys: tuple[Expression, ...] = ()
+    range_keys: tuple[SortKey, ...] = ()
+    sample: "Exchange | None" = None  # The sampled range keys, which set the bounds.
+
+
+@dataclass(frozen=True, eq=False)
+class Receive(Plan):
+    """The rows of an exchange: those of the task's bucket or, if `whole`, all of them."""
+
+    exchange: Exchange
+    columns: tuple[Column, ...]
+    whole: bool = False
+
+    @property
+    def output(self) -> tuple[Column, ...]:
+        return self.columns
+
+
+@dataclass(frozen=True, eq=False)
+class WholeScan(Scan):
+    """A small source, which a task reads in full. Any other scan is divided among the tasks."""
+
+
+@dataclass(frozen=True, eq=False)
+class LeftBuiltJoin(Join):
+    """A join that holds its left side in memory; a plain one holds its right."""
+
+
+@dataclass(frozen=True, eq=False)
+class SampleKeys(Unary):
+    """Some rows' sort keys, as bytes that order as the keys do."""
+
+    keys: tuple[SortKey, ...]
+    column: Column
+
+    @property
+    def output(self) -> tuple[Column, ...]:
+        return (self.column,)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One statement, run once for each task.
+
+    Its tasks come from its one divided scan, or else from the buckets of the exchanges that it
+    receives. A stage with neither has a single task.
+    """
+
+    number: int
+    plan: Plan
+    columns: tuple[Column, ...]
+    target: Exchange | None  # None for rows of a result.
+    ordered: bool = False  # Whether the result must keep the order of tasks and of their rows.
+
+
+@dataclass(frozen=True)
+class StagedPlan:
+    stages: tuple[Stage, ...]  # Each comes after those that it receives from.
+    results: tuple[tuple[Stage, ...], ...]  # For each plan given, the stages that make its rows.

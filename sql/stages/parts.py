@@ -1,0 +1,131 @@
+"""Stages under construction, and the exchanges that end them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from headrace.core.settings import MIB
+from headrace.sql.expressions import Column, Expression, SortKey
+from headrace.sql.plan.estimates import Estimates
+from headrace.sql.plan.nodes import Plan
+from headrace.sql.stages.nodes import Exchange, Layout, Receive, Stage
+
+# Below this, dividing the work saves less time than a further task costs.
+SMALL_BYTES = 8 * MIB
+_MOST_CLUSTER_BUCKETS = 2000
+_MOST_BUCKETS_PER_WORKER = 16
+
+
+class Tasks(Enum):
+    """What a fragment's tasks come from."""
+
+    ANYWHERE = auto()  # It needs no exchange, so it may run alone or inside another's task.
+    SPLITS = auto()
+    BATCHES = auto()
+    BUCKETS = auto()
+
+
+@dataclass(frozen=True)
+class Fragment:
+    plan: Plan
+    tasks: Tasks
+    buckets: int = 0
+
+
+Keys = tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Where the rows of a plan node are: in one fragment, or in several after UNION ALL."""
+
+    fragments: tuple[Fragment, ...]
+    hashed_on: tuple[Keys, ...] = ()  # Each of these key lists gives the bucket of a row.
+    windowed: bool = False
+    ordered: bool = False
+
+    @property
+    def only(self) -> Fragment:
+        (fragment,) = self.fragments
+        return fragment
+
+    @property
+    def single(self) -> bool:
+        """Whether one task holds all the rows (of a window)."""
+        first = self.fragments[0]
+        return len(self.fragments) == 1 and (first.tasks is Tasks.ANYWHERE or first.buckets == 1)
+
+    def together_on(self, keys: Keys) -> bool:
+        """Whether rows that agree on the keys are in one task."""
+        return self.single or any(set(hashed) <= set(keys) for hashed in self.hashed_on)
+
+    def then(self, step: Callable[[Plan], Plan]) -> "Part":
+        """This part with one more step in each task."""
+        fragments = tuple(replace(each, plan=step(each.plan)) for each in self.fragments)
+        return replace(self, fragments=fragments, ordered=False)
+
+
+class Cutter:
+    """Ends parts at exchanges, and collects the stages that this makes."""
+
+    def __init__(self, layout: Layout, estimates: Estimates) -> None:
+        self.layout = layout
+        self.estimates = estimates
+        self.stages: list[Stage] = []
+        self._exchanges = 0
+
+    def buckets_for(self, *plans: Plan) -> int:
+        """Enough buckets for the rows of these plans to fit in memory and to busy the workers."""
+        settings, workers = self.layout.settings, self.layout.workers
+        if settings.buckets:
+            return settings.buckets
+        size = sum(self.estimates.bytes(plan) for plan in plans)
+        if size <= SMALL_BYTES:
+            return 1
+        wanted = math.ceil(min(size / (settings.memory_bytes / 6), _MOST_CLUSTER_BUCKETS))
+        if workers is None:
+            return wanted
+        return workers * min(math.ceil(wanted / workers), _MOST_BUCKETS_PER_WORKER)
+
+    def gathered(self, part: Part, columns: tuple[Column, ...]) -> Part:
+        return part if part.single else self.exchanged(part, columns, 1)
+
+    def hashed(self, part: Part, columns: tuple[Column, ...], keys: Keys, buckets: int) -> Part:
+        if buckets == 1 or not keys:
+            return self.gathered(part, columns)
+        return self.exchanged(part, columns, buckets, hash_keys=keys)
+
+    def copied(self, part: Part, columns: tuple[Column, ...]) -> Receive:
+        """All the part's rows, for any task to read."""
+        received = part.fragments[0].plan
+        if len(part.fragments) > 1 or not isinstance(received, Receive):
+            received = self.exchanged(part, columns, 1).only.plan
+        assert isinstance(received, Receive)
+        return replace(received, whole=True)
+
+    def exchanged(
+        self,
+        part: Part,
+        columns: tuple[Column, ...],
+        buckets: int,
+        hash_keys: Keys = (),
+        range_keys: tuple[SortKey, ...] = (),
+        sample: Exchange | None = None,
+    ) -> Part:
+        self._exchanges += 1
+        exchange = Exchange(self._exchanges, buckets, hash_keys, range_keys, sample)
+        self.ended(part, columns, exchange)
+        fragment = Fragment(Receive(exchange, columns), Tasks.BUCKETS, buckets)
+        return Part((fragment,), (hash_keys,) if hash_keys else (), part.windowed)
+
+    def ended(
+        self, part: Part, columns: tuple[Column, ...], target: Exchange | None
+    ) -> tuple[Stage, ...]:
+        ordered = part.ordered and target is None
+        stages = tuple(
+            Stage(number, fragment.plan, columns, target, ordered)
+            for number, fragment in enumerate(part.fragments, len(self.stages) + 1)
+        )
+        self.stages.extend(stages)
+        return stages

@@ -1,0 +1,136 @@
+"""Runs queries through their real stages, but with a plain loop in place of Beam."""
+
+from collections import Counter, defaultdict
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from headrace.core.conform import conform, evolve
+from headrace.core.errors import unknown_name
+from headrace.core.fields import Fields
+from headrace.core.settings import Settings
+from headrace.core.values import rows_of
+from headrace.schemes.scheme import Estimate
+from headrace.sql.binding import bind
+from headrace.sql.execution.program import ExchangeInput, TapInput, compile_stage
+from headrace.sql.execution.task import Rows, Work, run_task
+from headrace.sql.stages.explain import describe
+from headrace.sql.stages.nodes import Layout
+from headrace.sql.stages.placement import plan_stages
+from headrace.taps.tap import Tap
+
+SPREAD = Settings(buckets=3, broadcast_bytes=0)
+_TASKS = 3
+
+
+@dataclass(frozen=True)
+class _TableSplit:
+    batch: pa.RecordBatch
+    fields: Fields
+    size: int = 1
+
+    def read(self, request, counts: Counter):
+        batch = self.batch.select([])
+        for field in request.fields:
+            stored = self.fields[field.name]
+            column = evolve(self.batch.column(stored.name), stored.type, field)
+            batch = batch.append_column(field.name, column)
+        yield batch
+
+
+class _Unwatched:
+    on_stop = nullcontext
+
+    def check(self):
+        pass
+
+    def advance(self, read):
+        pass
+
+
+class TableTap(Tap):
+    """An Arrow table in three splits, which may claim to be `scale` times its size."""
+
+    def __init__(self, table, fields=None, scale=1):
+        self._table, self._fields, self._scale = table, Fields(fields or table.schema), scale
+
+    fields = property(lambda self: self._fields)
+
+    def resolved(self):
+        return self
+
+    def estimate(self, request):
+        return Estimate(self._table.num_rows * self._scale, self._table.nbytes * self._scale)
+
+    def splits(self, request):
+        for batch in self._table.to_batches(self._table.num_rows // _TASKS + 1):
+            yield _TableSplit(conform(batch, self._fields), self._fields)
+
+
+def _plan(sql, settings, functions, sources):
+    taps = {
+        name: TableTap(source) if isinstance(source, pa.Table) else source.resolved()
+        for name, source in sources.items()
+    }
+
+    def table(parts):
+        if parts[-1] not in taps:
+            raise unknown_name("table", parts[-1], taps)
+        return taps[parts[-1]]
+
+    return bind(sql, table, functions or {}, settings=settings)
+
+
+def stages(sql, settings=None, functions=None, **sources):
+    settings = settings or Settings()
+    return plan_stages([_plan(sql, settings, functions, sources)], Layout(settings, workers=2))
+
+
+def explain(sql, settings=None, **sources):
+    return describe(stages(sql, settings, **sources))
+
+
+def run(sql, settings=None, functions=None, **sources):
+    """The rows of a query over Arrow tables or taps, as tuples, in order if it has one."""
+    settings = settings or Settings()
+    return run_plan(_plan(sql, settings, functions, sources), settings)
+
+
+def run_plan(plan, settings):
+    staged = plan_stages([plan], Layout(settings, workers=2))
+    sent = defaultdict(lambda: defaultdict(list))
+    rows = []
+    for stage in staged.stages:
+        program, nodes = compile_stage(stage, settings)
+        for work in _tasks(program, nodes, sent):
+            for item in run_task(program, work, _Unwatched()):
+                if isinstance(item, Rows) and stage.target:
+                    sent[stage.target.number][item.bucket].append(item.batch)
+                elif isinstance(item, Rows):
+                    rows += rows_of(item.batch, [column.type for column in stage.columns])
+    return rows
+
+
+def _tasks(program, nodes, sent):
+    inputs = list(enumerate(zip(program.inputs, nodes, strict=True)))
+    taps = {at: (spec, node) for at, (spec, node) in inputs if isinstance(spec, TapInput)}
+    splits = {at: list(node.source.splits(spec.request)) for at, (spec, node) in taps.items()}
+    numbers = {0}
+    for spec in program.inputs:
+        if isinstance(spec, TapInput) and not spec.whole:
+            numbers.update(range(_TASKS))
+        elif isinstance(spec, ExchangeInput) and not spec.whole:
+            numbers.update(sent[spec.exchange])
+    for number in sorted(numbers):
+
+        def receive(exchange, whole, number=number):
+            buckets = sent[exchange]
+            return (
+                [b for held in buckets.values() for b in held] if whole else buckets.get(number, [])
+            )
+
+        own = {
+            at: all_ if taps[at][0].whole else all_[number::_TASKS] for at, all_ in splits.items()
+        }
+        yield Work(number, own, receive=receive)
