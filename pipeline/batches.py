@@ -1,0 +1,88 @@
+"""PCollections of Arrow batches. Their fields ride on the element type."""
+
+from functools import cache
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+
+from headrace.core.errors import ProgrammingError
+from headrace.core.fields import Fields
+from headrace.pipeline.row_types import row_fields
+
+_POSITION = b"headrace.position"
+
+
+def write_stream(sink: pa.NativeFile, batch: pa.RecordBatch) -> None:
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+
+
+def encode(batch: pa.RecordBatch) -> bytes:
+    sink = pa.BufferOutputStream()
+    write_stream(sink, batch)
+    return sink.getvalue().to_pybytes()
+
+
+def decode(data: bytes | pa.Buffer) -> pa.RecordBatch:
+    return pa.ipc.open_stream(data).read_next_batch()
+
+
+class BatchCoder(beam.coders.Coder):
+    """Arrow IPC. Pickle would ship all the buffers behind a slice."""
+
+    def encode(self, value: pa.RecordBatch) -> bytes:
+        return encode(value)
+
+    def decode(self, encoded: bytes) -> pa.RecordBatch:
+        return decode(encoded)
+
+    def to_type_hint(self) -> type:
+        return pa.RecordBatch
+
+
+@cache
+def batch_type(fields: Fields) -> type:
+    """The element type of batches with these fields.
+
+    Of the kinds of hint that Beam has, only a class survives `Flatten` and `Reshuffle`.
+    """
+    hint = type("Batch", (pa.RecordBatch,), {"headrace_fields": fields})
+    beam.coders.registry.register_coder(hint, BatchCoder)
+    return hint
+
+
+def typed(collection: beam.PCollection, element_type: Any) -> beam.PCollection:
+    collection.element_type = element_type
+    return collection
+
+
+def as_batches(collection: Any, label: str = "Batch") -> tuple[beam.PCollection, Fields]:
+    """The PCollection as batches, whether it holds those or rows with a Beam schema."""
+    # `rows` builds on this module.
+    from headrace.pipeline.rows import FromRows
+
+    if not isinstance(collection, beam.PCollection):
+        raise ProgrammingError(f"Expected a PCollection, not {type(collection).__name__}.")
+    hint = collection.element_type
+    if isinstance(hint, type) and hasattr(hint, "headrace_fields"):
+        return collection, hint.headrace_fields
+    if fields := row_fields(hint):
+        return collection | label >> FromRows(fields), fields
+    raise ProgrammingError(
+        f"The fields of {collection.producer.full_label} are not known: its elements are {hint}. "
+        "Apply FromRows(fields) to rows, or WithFields(fields) to Arrow batches. Flatten keeps "
+        "fields only if all its inputs have the same."
+    )
+
+
+def positioned(batch: pa.RecordBatch, task: int, sequence: int) -> pa.RecordBatch:
+    """Marks a batch's place in the order of ORDER BY, which a PCollection does not keep."""
+    return batch.replace_schema_metadata({_POSITION: f"{task},{sequence}"})
+
+
+def position_of(batch: pa.RecordBatch) -> tuple[int, int] | None:
+    if not (mark := (batch.schema.metadata or {}).get(_POSITION)):
+        return None
+    task, sequence = mark.split(b",")
+    return int(task), int(sequence)

@@ -1,0 +1,37 @@
+"""Parcels: batches as the bytes that go through a `GroupByKey`.
+
+The embedded runner holds a shuffle in memory at several times its size. There a parcel is only
+the address of its batch in a scratch file.
+"""
+
+import json
+import os
+import threading
+
+import pyarrow as pa
+
+from headrace.pipeline.batches import decode, encode, write_stream
+from headrace.pipeline.tasks import JobHandle
+from headrace.taps.streams import guarded
+
+_MOST_INLINE_BYTES = 2048
+_ADDRESS = b"["  # An IPC stream starts with 0xFF.
+
+
+def pack(batch: pa.RecordBatch, handle: JobHandle) -> bytes:
+    if not handle.scratch or batch.nbytes <= _MOST_INLINE_BYTES:
+        return encode(batch)
+    path = os.path.join(handle.scratch, f"parcels-{os.getpid()}-{threading.get_ident()}")
+    with guarded("write the scratch file", path), pa.OSFile(path, "ab") as file:
+        start = file.tell()
+        write_stream(file, batch)
+        return json.dumps([path, start, file.tell() - start]).encode()
+
+
+def unpack(parcel: bytes) -> pa.RecordBatch:
+    if not parcel.startswith(_ADDRESS):
+        return decode(parcel)
+    path, start, size = json.loads(parcel)
+    with guarded("read the scratch file", path), pa.OSFile(path) as file:
+        file.seek(start)
+        return decode(file.read_buffer(size))

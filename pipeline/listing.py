@@ -1,0 +1,73 @@
+"""Lists a stage's taps inside the pipeline, and packs their splits into tasks."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+import apache_beam as beam
+from apache_beam.internal.cloudpickle import cloudpickle
+
+from headrace.core.settings import MIB
+from headrace.pipeline.tasks import JobHandle, Task
+from headrace.schemes.scheme import Request
+from headrace.taps.tap import Split, Tap
+
+Scans = Mapping[int, tuple[Tap, Request]]  # By the position of the stage's input.
+SPLITS = 0  # Stands where a parcel has its exchange's number.
+
+# Opening a file costs about as much as reading this much of it.
+_FILE_COST_BYTES = MIB // 16
+# Pieces this small divide evenly among the workers of one machine.
+_LOCAL_SPLIT_BYTES = 8 * MIB
+
+
+def list_whole(scans: Scans, task: Task) -> dict[int, list[Split]]:
+    splits = {position: list(tap.splits(request)) for position, (tap, request) in scans.items()}
+    task.advance(expected=sum(split.size for each in splits.values() for split in each))
+    return splits
+
+
+class ListTasks(beam.DoFn):
+    """Gives each task its share of the divided scan, and all of the small ones."""
+
+    def __init__(self, scans: Scans, divided: int, handle: JobHandle, workers: int | None) -> None:
+        super().__init__()
+        self._scans, self._divided, self._handle, self._workers = scans, divided, handle, workers
+
+    def process(self, _: bytes) -> Iterator[tuple[int, tuple[int, bytes]]]:
+        task = self._handle.task()
+        return task.watch(self._tasks(task))
+
+    def _tasks(self, task: Task) -> Iterator[tuple[int, tuple[int, bytes]]]:
+        small = dict(self._scans)
+        tap, request = small.pop(self._divided)
+        whole = {position: list(each.splits(asked)) for position, (each, asked) in small.items()}
+        for number, share in enumerate(self._shares(tap, request)):
+            splits = {**whole, self._divided: share}
+            task.advance(expected=sum(split.size for each in splits.values() for split in each))
+            yield number, (SPLITS, cloudpickle.dumps(splits))
+
+    def _shares(self, tap: Tap, request: Request) -> Iterator[list[Split]]:
+        split_bytes = request.settings.split_bytes
+        if self._workers is None:
+            return _packed(tap.splits(request), split_bytes)
+        # The embedded runner deals tasks out in advance. One each builds its hash tables once.
+        finer = replace(request.settings, split_bytes=min(split_bytes, _LOCAL_SPLIT_BYTES))
+        splits = list(tap.splits(replace(request, settings=finer)))
+        return _packed(splits, sum(map(_cost, splits)) / self._workers)
+
+
+def _cost(split: Split) -> int:
+    return split.size + _FILE_COST_BYTES
+
+
+def _packed(splits: Iterable[Split], target: float) -> Iterator[list[Split]]:
+    """Runs of splits that cost about `target` each. Even an empty source has one task."""
+    share: list[Split] = []
+    room = target
+    for split in splits:
+        if share and _cost(split) / 2 > room:
+            yield share
+            share, room = [], max(room, -target / 2) + target
+        share.append(split)
+        room -= _cost(split)
+    yield share

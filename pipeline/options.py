@@ -1,0 +1,28 @@
+"""headrace's settings as Beam options."""
+
+import argparse
+import dataclasses
+
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from headrace.core.settings import Settings
+
+_PREFIX = "headrace_"
+
+
+class HeadraceOptions(PipelineOptions):
+    """Beam finds this class by itself, and then keeps and forwards the flags."""
+
+    @classmethod
+    def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
+        for setting in dataclasses.fields(Settings):
+            parser.add_argument(f"--{_PREFIX}{setting.name}", help="A headrace setting.")
+
+
+def settings_from(options: PipelineOptions) -> Settings:
+    """The `--headrace_NAME` options. Unknown ones are looked at too, so that a typo is an error."""
+    settings = Settings()
+    for name, value in options.get_all_options(retain_unknown_options=True).items():
+        if name.startswith(_PREFIX) and value is not None:
+            settings = settings.changed(name.removeprefix(_PREFIX), value)
+    return settings

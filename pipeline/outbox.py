@@ -1,0 +1,101 @@
+"""Brings a pipeline's results back to the process that launched it, through files."""
+
+import pickle
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
+
+from headrace.pipeline.batches import decode, encode, position_of
+from headrace.pipeline.job import Job
+from headrace.pipeline.tasks import JobHandle
+from headrace.taps.storage import Storage, absolute, join
+
+_ELEMENTS = "elements-"
+
+
+@dataclass(frozen=True)
+class Outbox:
+    """A folder that workers and launcher both see."""
+
+    folder: str
+    storage: Storage
+
+    @staticmethod
+    def create(options: PipelineOptions) -> "Outbox":
+        storage = Storage.of(options)
+        if shared := options.view_as(GoogleCloudOptions).temp_location:
+            return Outbox(join(absolute(shared), f"headrace-result-{uuid.uuid4().hex}"), storage)
+        return Outbox(tempfile.mkdtemp(prefix="headrace-result-"), storage)
+
+    def collect(self, elements: beam.PCollection) -> None:
+        """Saves a few small elements, for `elements` to return once the job has ended."""
+        job = Job.of(elements.pipeline)
+        if job.may_repeat_bundles:
+            # Only the attempt that counts passes a shuffle, and the save overwrites its own file.
+            grouped = (
+                elements
+                | "Key results" >> beam.Map(lambda element: (0, element))
+                | "Gather results" >> beam.GroupByKey()
+            )
+            _ = grouped | "Save results" >> beam.Map(_save_group, self, job.handle)
+        else:
+            _ = elements | "Save results" >> beam.ParDo(_SaveBundle(self, job.handle))
+
+    def collect_batches(self, batches: beam.PCollection) -> None:
+        handle = Job.of(batches.pipeline).handle
+        self.collect(batches | "Save batches" >> beam.Map(_save_batch, self, handle))
+
+    def elements(self) -> list[Any]:
+        names = [name for name, _ in self.storage.children(self.folder)]
+        saved = (self._load(name) for name in names if name.startswith(_ELEMENTS))
+        return [element for data in saved for element in pickle.loads(data)]
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """What `collect_batches` saved, in the order of ORDER BY."""
+        for _, name in sorted(self.elements()):
+            yield decode(self._load(name))
+
+    def save(self, name: str, data: bytes, handle: JobHandle) -> None:
+        with handle.task(), self.storage.create(join(self.folder, name)) as stream:
+            stream.write(data)
+
+    def remove(self) -> None:
+        self.storage.delete_tree(self.folder)
+
+    def _load(self, name: str) -> bytes:
+        with self.storage.open(join(self.folder, name)) as stream:
+            return stream.read()
+
+
+def _save_batch(batch: Any, outbox: Outbox, handle: JobHandle) -> Any:
+    name = f"batch-{time.time_ns():020}-{uuid.uuid4().hex}"
+    outbox.save(name, encode(batch), handle)
+    return position_of(batch) or (0, 0), name
+
+
+def _save_group(group: Any, outbox: Outbox, handle: JobHandle) -> None:
+    outbox.save(_ELEMENTS, pickle.dumps(list(group[1])), handle)
+
+
+class _SaveBundle(beam.DoFn):
+    def __init__(self, outbox: Outbox, handle: JobHandle) -> None:
+        super().__init__()
+        self._outbox, self._handle = outbox, handle
+
+    def start_bundle(self) -> None:
+        self._elements: list[Any] = []
+
+    def process(self, element: Any) -> None:
+        self._elements.append(element)
+
+    def finish_bundle(self) -> None:
+        if self._elements:
+            name = _ELEMENTS + uuid.uuid4().hex
+            self._outbox.save(name, pickle.dumps(self._elements), self._handle)

@@ -1,0 +1,108 @@
+"""SQL as a Beam transform."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import apache_beam as beam
+
+from headrace.core.errors import ProgrammingError, unknown_name
+from headrace.core.settings import Settings
+from headrace.pipeline.batches import as_batches
+from headrace.pipeline.job import Job, core_count
+from headrace.pipeline.options import settings_from
+from headrace.pipeline.stages import apply_plans
+from headrace.sql.binding import bind
+from headrace.sql.dialect import parse_query
+from headrace.sql.functions.python import declared
+from headrace.sql.plan.nodes import Collection, Plan
+from headrace.sql.stages.explain import describe
+from headrace.sql.stages.nodes import Layout
+from headrace.sql.stages.placement import plan_stages
+from headrace.taps.tap import Tap
+
+
+def explain(plan: Plan, settings: Settings) -> str:
+    """The stages that the embedded runner would run on this machine."""
+    return describe(plan_stages([plan], Layout(settings, core_count())))
+
+
+class RunPlan(beam.PTransform):
+    """The rows of a plan that reads only taps."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self._plan = plan
+
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        return apply_plans(begin.pipeline, [self._plan]).results[0]
+
+
+class Sql(beam.PTransform):
+    """The rows of a SELECT, as Arrow batches.
+
+    Its tables are the taps and PCollections given by keyword, and what stands left of `|`: a dict
+    of PCollections, or one that is named PCOLLECTION. `functions` are users' own, by name, and
+    `parameters` are the values of `?` or `:name`.
+    """
+
+    def __init__(
+        self,
+        query: str,
+        /,
+        *,
+        functions: Mapping[str, Any] | None = None,
+        parameters: Any = (),
+        **tables: Tap | beam.PCollection,
+    ) -> None:
+        self._text, self._query = query, parse_query(query)
+        self._functions, self._parameters = declared(functions or {}), parameters
+        self._tables = tables
+        super().__init__()
+
+    def default_label(self) -> str:
+        # Beam wants labels to differ, so that two queries in one pipeline need none of their own.
+        return f"Sql({zlib.crc32(self._text.encode(errors='replace')):08x})"
+
+    def explain(self, options: beam.options.pipeline_options.PipelineOptions | None = None) -> str:
+        """Prints and returns the stages, with the settings of these Beam options."""
+        settings = settings_from(options) if options else Settings()
+        plan, _ = self._bound({}, options, settings)
+        print(text := explain(plan, settings))
+        return text
+
+    def expand(self, left: Any) -> beam.PCollection:
+        if isinstance(left, beam.PCollection):
+            left = {"pcollection": left}
+        given = left if isinstance(left, Mapping) else {}
+        pipeline = next(iter(given.values()), left).pipeline
+        plan, collections = self._bound(given, pipeline.options, Job.of(pipeline).handle.settings)
+        return apply_plans(pipeline, [plan], collections).results[0]
+
+    def _bound(
+        self, given: Mapping[str, Any], options: Any, settings: Settings
+    ) -> tuple[Plan, dict[Collection, beam.PCollection]]:
+        tables: dict[str, Any] = {}
+        for name, table in (*given.items(), *self._tables.items()):
+            if tables.setdefault(name.lower(), table) is not table:
+                raise ProgrammingError(f'Sql is given two tables named "{name}".')
+            if not isinstance(table, Tap | beam.PCollection):
+                raise ProgrammingError(
+                    f'Table "{name}" must be a tap or a PCollection, not {type(table).__name__}.'
+                )
+        collections: dict[Collection, beam.PCollection] = {}
+        sources: dict[int, Tap | Collection] = {}
+
+        def source(parts: tuple[str, ...]) -> Tap | Collection:
+            if (name := ".".join(parts)) not in tables:
+                raise unknown_name("table", name, tables)
+            table = tables[name]
+            if id(table) in sources:
+                return sources[id(table)]
+            if isinstance(table, Tap):
+                return sources.setdefault(id(table), table.with_default_options(options).resolved())
+            batches, fields = as_batches(table, f"Batch {name}")
+            collections[collection := Collection(fields)] = batches
+            return sources.setdefault(id(table), collection)
+
+        return bind(self._query, source, self._functions, self._parameters, settings), collections

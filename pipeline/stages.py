@@ -1,0 +1,185 @@
+"""Turns a staged plan into Beam transforms: a ParDo for each stage, a GroupByKey between."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+
+from headrace.core.errors import NotSupportedError, ProgrammingError
+from headrace.core.fields import Fields
+from headrace.pipeline.bad_records import Settle
+from headrace.pipeline.batches import batch_type, typed
+from headrace.pipeline.job import Job
+from headrace.pipeline.listing import ListTasks
+from headrace.pipeline.stage_fns import Output, RunBatches, RunTasks, Sent, counts_tag, findings_tag
+from headrace.sql.execution.program import compile_stage
+from headrace.sql.expressions import Column
+from headrace.sql.plan.nodes import Collection, Plan, Scan
+from headrace.sql.stages.nodes import Layout, Receive, Stage
+from headrace.sql.stages.placement import plan_stages
+from headrace.sql.stages.scans import fields_of, request_of
+from headrace.taps.tap import Tap
+
+Collections = Mapping[Collection, beam.PCollection]
+
+
+@dataclass(frozen=True)
+class Applied:
+    results: list[beam.PCollection]  # Batches, for each plan.
+    bad_records: list[beam.PCollection]  # For each scan that reports them.
+
+
+def apply_plans(
+    pipeline: beam.Pipeline, plans: Sequence[Plan], collections: Collections | None = None
+) -> Applied:
+    """Adds the plans to a pipeline. Call it in a transform's `expand`, which scopes the labels."""
+    job, collections = Job.of(pipeline), collections or {}
+    windowed = frozenset(key for key, each in collections.items() if _is_windowed(each))
+    staged = plan_stages(plans, Layout(job.handle.settings, job.workers, windowed))
+    outputs = {
+        stage: Output(_result_fields(plan.output), stage.ordered)
+        for plan, stages in zip(plans, staged.results, strict=True)
+        for stage in stages
+    }
+    graph = _Graph(pipeline, job, collections)
+    made = {stage: graph.add(stage, outputs.get(stage)) for stage in staged.stages}
+    results = []
+    for number, stages in enumerate(staged.results):
+        result = _flattened([made[stage] for stage in stages], f"Result {number}")
+        results.append(typed(result, batch_type(outputs[stages[0]].fields)))
+    return Applied(results, graph.bad_records)
+
+
+def _result_fields(columns: Sequence[Column]) -> Fields:
+    try:
+        return fields_of(columns)
+    except ProgrammingError as error:
+        raise ProgrammingError(
+            f"{error} Give the result's columns their own names with AS."
+        ) from None
+
+
+class _Graph:
+    def __init__(self, pipeline: beam.Pipeline, job: Job, collections: Collections) -> None:
+        self._pipeline, self._job, self._collections = pipeline, job, collections
+        self._sent: defaultdict[int, list[beam.PCollection]] = defaultdict(list)
+        self.bad_records: list[beam.PCollection] = []
+
+    @cached_property
+    def _start(self) -> beam.PCollection:
+        """One impulse for all, so that the runner lists every tap in one step."""
+        return self._pipeline | "Start" >> beam.Impulse()
+
+    def add(self, stage: Stage, output: Output | None) -> beam.PCollection:
+        label, handle = f"Stage {stage.number}", self._job.handle
+        program, inputs = compile_stage(stage, handle.settings)
+        taps = {
+            position: (node.source, request_of(node, handle.settings))
+            for position, node in enumerate(inputs)
+            if isinstance(node, Scan) and isinstance(node.source, Tap)
+        }
+        copied = _exchanges(inputs, whole=True)
+        if stage.target and stage.target.sample:
+            copied.append(stage.target.sample.number)
+        common = (program, copied, output, handle)
+
+        divided = next((node for node in inputs if type(node) is Scan), None)
+        if isinstance(divided, Scan) and isinstance(divided.source, Collection):
+            source = self._batches(divided.source, divided.name, stage)
+            run: beam.DoFn = RunBatches(source.is_bounded and not _is_windowed(source), *common)
+        elif divided:
+            listing = ListTasks(taps, inputs.index(divided), handle, self._job.workers)
+            tasks = self._start | f"{label} list" >> beam.ParDo(listing).with_output_types(Sent)
+            source, run = tasks | f"{label} tasks" >> beam.GroupByKey(), RunTasks({}, *common)
+        else:
+            source, run = (
+                self._buckets(_exchanges(inputs, whole=False), label),
+                RunTasks(taps, *common),
+            )
+
+        sides = [
+            beam.pvalue.AsIter(_flattened(self._sent[number], f"{label} copy {number}"))
+            for number in copied
+        ]
+        tags = [tag(position) for position in taps for tag in (findings_tag, counts_tag)]
+        made = source | label >> beam.ParDo(run, *sides).with_outputs(*tags, main="rows")
+        for position, (tap, _) in taps.items():
+            self._settle(tap, made, position, f"{label} settle {position}")
+        if not stage.target:
+            assert output
+            return typed(made.rows, batch_type(output.fields))
+        self._sent[stage.target.number].append(typed(made.rows, _SENT))
+        return made.rows
+
+    def _buckets(self, exchanges: Sequence[int], label: str) -> beam.PCollection:
+        if not exchanges:
+            return self._start
+        parcels = [each for number in exchanges for each in self._sent[number]]
+        return _flattened(parcels, f"{label} inputs") | f"{label} shuffle" >> beam.GroupByKey()
+
+    def _batches(self, collection: Collection, name: str, stage: Stage) -> beam.PCollection:
+        batches = self._collections[collection]
+        if not stage.target:
+            return batches
+        _check_groupable(batches, name)
+        # An empty batch gives the stage a task, so that the next one runs even with no rows:
+        # once, or in each window that another input has.
+        starts = [self._start]
+        if _is_windowed(batches):
+            starts = [each for each in self._collections.values() if _is_windowed(each)]
+            starts.remove(batches)
+            if any(each.windowing != batches.windowing for each in starts):
+                raise NotSupportedError(
+                    "All windowed inputs of a query must have the same windows."
+                )
+        label, schema = f"Stage {stage.number}", collection.fields.to_arrow()
+        seeds = [
+            typed(start | f"{label} seed {n}" >> beam.Map(_no_rows, schema), batches.element_type)
+            for n, start in enumerate(starts)
+        ]
+        return _flattened([batches, *seeds], f"{label} inputs")
+
+    def _settle(self, tap: Tap, made: Any, position: int, label: str) -> None:
+        reports = {"counts": made[counts_tag(position)]}
+        if not tap.policy.stops_at_first:
+            reports["findings"] = made[findings_tag(position)]
+        bad_records = reports | label >> Settle(tap)
+        if "findings" in reports:
+            self.bad_records.append(bad_records)
+
+
+_SENT = beam.typehints.Tuple[int, beam.typehints.Tuple[int, bytes]]
+
+
+def _exchanges(inputs: Sequence[Scan | Receive], whole: bool) -> list[int]:
+    received = (node for node in inputs if isinstance(node, Receive) and node.whole == whole)
+    return sorted({node.exchange.number for node in received})
+
+
+def _flattened(collections: Sequence[beam.PCollection], label: str) -> beam.PCollection:
+    return collections | label >> beam.Flatten() if collections[1:] else collections[0]
+
+
+def _no_rows(_: Any, schema: pa.Schema) -> Any:
+    return pa.RecordBatch.from_pylist([], schema)
+
+
+def _is_windowed(collection: beam.PCollection) -> bool:
+    return not isinstance(collection.windowing.windowfn, beam.window.GlobalWindows)
+
+
+def _check_groupable(collection: beam.PCollection, name: str) -> None:
+    windowing = collection.windowing
+    if not (collection.is_bounded or _is_windowed(collection)):
+        problem = "is unbounded and in the global window. Apply WindowInto first"
+    elif windowing.windowfn.is_merging():
+        problem = "has merging windows, such as sessions, which depend on a key that SQL lacks"
+    elif windowing.triggerfn != beam.trigger.DefaultTrigger() or windowing.allowed_lateness > 0:
+        problem = "has a trigger or allows late rows, so each firing would give a partial result"
+    else:
+        return
+    raise NotSupportedError(f'The query does not work row by row, and "{name}" {problem}.')
