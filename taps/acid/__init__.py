@@ -1,0 +1,67 @@
+"""Reads transactional Hive tables: full ACID in both layouts, and insert-only.
+
+`files` maps paths below a table's or a partition's folder to files, hidden ones included.
+A folder that holds no file is there too, with a final slash, since an empty base still counts.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from headrace.core.errors import NotSupportedError
+from headrace.core.snapshot import Snapshot
+from headrace.schemes.scheme import Request, Scheme
+from headrace.taps.acid.layout import is_transactional, partitions
+from headrace.taps.acid.planning import current_files, plan, wants_row_ids
+from headrace.taps.storage import InputFile
+from headrace.taps.tap import Split
+
+__all__ = ["glob_refusal", "is_transactional", "needs_merge", "sample", "splits", "write_refusal"]
+
+
+def splits(
+    scheme: Scheme,
+    files: Mapping[str, InputFile],
+    request: Request,
+    *,
+    snapshot: str | None = None,
+) -> Iterator[Split]:
+    """The splits that together give each live row once. Each partition is merged alone."""
+    valid = _snapshot(scheme, snapshot)
+    for partition in partitions(files):
+        yield from plan(scheme, partition, valid, request)
+
+
+def sample(
+    scheme: Scheme,
+    files: Mapping[str, InputFile],
+    *,
+    snapshot: str | None = None,
+) -> list[InputFile]:
+    """The files that hold rows, newest first, as those have the most columns."""
+    valid = _snapshot(scheme, snapshot)
+    found = partitions(files)
+    current = [file for partition in found for file in current_files(partition, valid)]
+    # A table with no rows left can still tell its columns.
+    return current or [file for partition in found for file in partition.all_row_files()]
+
+
+def needs_merge(scheme: Scheme, request: Request) -> bool:
+    """Whether even plain files must go through `splits`, as a converted table has no others."""
+    return wants_row_ids(scheme, request) or getattr(scheme, "snapshot", None) is not None
+
+
+def glob_refusal(pattern: str) -> NotSupportedError:
+    return NotSupportedError(
+        f"{pattern} matches parts of a transactional Hive table, which would give deleted and "
+        "repeated rows. Name the table's folder, or a partition's, without a pattern."
+    )
+
+
+def write_refusal(path: str) -> NotSupportedError:
+    return NotSupportedError(
+        f"{path} is a transactional (ACID) Hive table, which only Hive can write: write ids come "
+        "from its metastore. Write to another table or folder."
+    )
+
+
+def _snapshot(scheme: Scheme, given: str | None) -> Snapshot:
+    return Snapshot.parse(given or getattr(scheme, "snapshot", None))

@@ -1,0 +1,104 @@
+"""Finds the rows that later events overrule, a whole batch at a time."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from headrace.core.snapshot import Snapshot
+from headrace.taps.acid.events import KEY, Range, in_one_encoding
+from headrace.taps.acid.sources import Events, KeyRange, SourceStripe
+
+MERGE_COLUMNS = (*KEY.values(), "current_write_id")
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The last valid event of each key, among the events that may change a split's rows."""
+
+    bounds: tuple[Range, ...]  # Of each part of the keys.
+    keys: np.ndarray  # Packed, and rising.
+    rank: tuple[np.ndarray, ...]
+
+    @staticmethod
+    def load(
+        stripes: Sequence[SourceStripe], keys_wanted: KeyRange, snapshot: Snapshot
+    ) -> "Changes | None":
+        """Of the events whose keys lie in the range. None if there are none."""
+        pieces = [piece for each in stripes for piece in _events(each, keys_wanted, snapshot)]
+        if not pieces:
+            return None
+        columns = [np.concatenate(column) for column in zip(*pieces, strict=True)]
+        key, rank = columns[: len(KEY)], columns[len(KEY) :]
+        bounds = tuple(Range(int(part.min()), int(part.max())) for part in key)
+        keys = _packed(key, bounds)
+        order = np.argsort(keys, kind="stable")  # Quick, as each file is sorted already.
+        if not (last := _last_of_each(keys[order])).all():
+            order = np.lexsort([*reversed(rank), keys])[last]
+        return Changes(bounds, keys[order], tuple(part[order] for part in rank))
+
+    def overruled(self, events: Events, precedence: int) -> np.ndarray:
+        """The indexes of the events for whose key there is a later one."""
+        key = _key(events)
+        near = np.logical_and.reduce([r.holds(p) for r, p in zip(self.bounds, key, strict=True)])
+        indexes = np.flatnonzero(near)
+        if len(indexes) < len(near):
+            key = [part[indexes] for part in key]
+        mine, theirs = _equal_pairs(_packed(key, self.bounds), self.keys)
+        indexes = indexes[mine]
+        ranks = zip(_rank(events, precedence, indexes), self.rank, strict=True)
+        later = np.zeros(len(indexes), bool)
+        for own, rank in reversed(list(ranks)):
+            later = (rank[theirs] > own) | ((rank[theirs] == own) & later)
+        return indexes[later]
+
+
+def _events(
+    stripe: SourceStripe, keys_wanted: KeyRange, snapshot: Snapshot
+) -> Iterator[list[np.ndarray]]:
+    """The parts of the key, then those of the rank."""
+    for _, events in stripe.read(MERGE_COLUMNS, Counter()):
+        kept = keys_wanted.holds(events) & snapshot.valid(events["current_write_id"])
+        if len(indexes := np.flatnonzero(kept)):
+            key = [part[indexes] for part in _key(events)]
+            yield [*key, *_rank(events, stripe.source.precedence, indexes)]
+
+
+def _key(events: Events) -> list[np.ndarray]:
+    return [events["write_id"], in_one_encoding(events["bucket"]), events["row_id"]]
+
+
+def _rank(events: Events, precedence: int, indexes: np.ndarray) -> list[np.ndarray]:
+    """What orders the events of one key. Within a file the latest comes first."""
+    return [
+        events["current_write_id"][indexes],
+        np.full(len(indexes), precedence),
+        -events["position"][indexes],
+    ]
+
+
+def _packed(key: Sequence[np.ndarray], bounds: Sequence[Range]) -> np.ndarray:
+    """Keys within the bounds as one number each, in the same order."""
+    sizes = [each.most - each.least + 1 for each in bounds]
+    fits = sizes[0] * sizes[1] * sizes[2] < 2**63
+    packed = np.zeros(len(key[0]), np.int64 if fits else object)
+    for part, bound, size in zip(key, bounds, sizes, strict=True):
+        if size > 1:
+            packed *= size
+            packed += part.astype(packed.dtype, copy=False) - bound.least
+    return packed
+
+
+def _last_of_each(rising: np.ndarray) -> np.ndarray:
+    return np.append(rising[1:] != rising[:-1], True)
+
+
+def _equal_pairs(keys: np.ndarray, unique: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The indexes into each of all the keys that are among the rising, unique ones."""
+    if len(keys) > len(unique) and (keys[1:] > keys[:-1]).all():
+        theirs, mine = _equal_pairs(unique, keys)  # Fewer searches.
+        return mine, theirs
+    places = np.minimum(np.searchsorted(unique, keys), len(unique) - 1)
+    found = np.flatnonzero(unique[places] == keys)
+    return found, places[found]

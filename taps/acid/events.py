@@ -1,0 +1,82 @@
+"""Hive's events, and what a file's footer tells about them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from headrace.core.statistics import ColumnStatistics
+from headrace.taps.acid.layout import Folder, is_event_name
+from headrace.taps.storage import InputFile
+
+if TYPE_CHECKING:
+    from headrace.schemes.orc.reader import OrcReader
+    from headrace.schemes.orc.stripes import Stripe
+
+ROW_ID = "ROW__ID"
+# The members of ROW__ID, and the event column of each.
+KEY = {"writeid": "write_id", "bucketid": "bucket", "rowid": "row_id"}
+INSERT, UPDATE, DELETE = range(3)
+
+_ENCODED = 1 << 29
+_ANY = np.iinfo(np.int64)
+
+
+@dataclass(frozen=True)
+class Range:
+    """Bounds on an event column, both included."""
+
+    least: int
+    most: int
+
+    @staticmethod
+    def around(ranges: Iterable["Range"]) -> "Range":
+        ends = [end for each in ranges for end in (each.least, each.most)]
+        return Range(min(ends), max(ends))
+
+    def meets(self, other: "Range") -> bool:
+        return self.least <= other.most and other.least <= self.most
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        return (values >= self.least) & (values <= self.most)
+
+    def as_statistics(self) -> ColumnStatistics:
+        return ColumnStatistics(self.least, self.most, has_null=False)
+
+
+def open_orc(file: InputFile) -> "OrcReader":
+    from headrace.schemes.orc.reader import OrcReader  # Every listing imports this package.
+
+    return OrcReader.of(file)
+
+
+def stored_range(reader: "OrcReader", column: str, stripe: "Stripe | None" = None) -> Range:
+    found = reader.event_statistics(column, stripe)
+    if found.minimum is None or found.maximum is None:
+        return Range(_ANY.min, _ANY.max)
+    return Range(found.minimum, found.maximum)
+
+
+def holds_changes(reader: "OrcReader") -> bool:
+    """Whether a file may have events other than inserts."""
+    return reader.has_events and reader.rows > 0 and stored_range(reader, "operation").most > INSERT
+
+
+def encode_bucket(bucket: int, statement: int = 0) -> int:
+    """A bucket as Hive 3 stores it."""
+    return _ENCODED | bucket << 16 | statement
+
+
+def in_one_encoding(buckets: np.ndarray) -> np.ndarray:
+    """An upgraded table can name one row with a plain bucket number and with an encoded one."""
+    return np.where(buckets < _ENCODED, _ENCODED | buckets << 16, buckets)
+
+
+def uses_plain_buckets(folders: Iterable[Folder]) -> bool:
+    """Whether Hive 1 or 2 wrote these folders, judged by their first event."""
+    for folder in folders:
+        for name, file in folder.data_files.items():
+            if is_event_name(name) and (reader := open_orc(file)).has_events and reader.rows:
+                return stored_range(reader, "bucket").most < _ENCODED
+    return False

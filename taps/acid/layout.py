@@ -1,0 +1,200 @@
+"""Sorts a listing into partitions, and each partition into bases, deltas and original files."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+
+from headrace.core.errors import NotSupportedError
+from headrace.taps.paths import is_hidden
+from headrace.taps.storage import InputFile
+
+VERSION_FILE = "_orc_acid_version"
+METADATA_FILE = "_metadata_acid"
+
+_FOLDER = re.compile(
+    r"(?:base|(?P<delete>delete_)?delta_(?P<first>\d+))_(?P<last>\d+)"
+    r"(?(first)(?:_(?P<statement>\d+))?)(?:_v(?P<visibility>\d+))?",
+    re.ASCII,
+)
+_FOLDER_PREFIXES = ("base_", "delta_", "delete_delta_")
+_EVENT_FILE = re.compile(r"bucket_(\d+)(?:_\d+)?", re.ASCII)
+_NUMBERED_FILE = re.compile(r"(\d+)_\d+(?:_copy_\d+)*(?:\.\w+)?", re.ASCII)
+_SIDE_FILE = "_flush_length"
+_PADDED_DIGITS = 7
+
+
+class Kind(Enum):
+    BASE = "base"
+    DELTA = "delta"
+    DELETE_DELTA = "delete_delta"
+
+
+@dataclass
+class Folder:
+    """A base or a delta. It holds the writes `first` to `last`."""
+
+    path: str
+    kind: Kind
+    first: int
+    last: int
+    statement: int | None
+    visibility: int | None  # The transaction of the compaction that made it.
+    files: dict[str, InputFile] = field(default_factory=dict)  # Hidden ones included.
+
+    @cached_property
+    def data_files(self) -> dict[str, InputFile]:
+        """Those with rows, in order of name. A file still being streamed ends at its last flush."""
+        visible = {name: file for name, file in sorted(self.files.items()) if not _is_hidden(name)}
+        data = {}
+        for name, file in visible.items():
+            if side := visible.get(name + _SIDE_FILE):
+                file = _GrowingFile(file.name, _flushed_length(side), 0, file.storage)
+            if file.size and not name.endswith(_SIDE_FILE) and not self._is_copy(name, visible):
+                data[name] = file
+        buckets: dict[int, str] = {}
+        for name in filter(is_event_name, data):
+            if (other := buckets.setdefault(bucket_of(name) or 0, name)) != name:
+                raise not_understood(data[name].name, f"{other} beside it is the same bucket")
+        return data
+
+    def _is_copy(self, name: str, visible: Mapping[str, InputFile]) -> bool:
+        """A compaction that runs twice moves its second result inside the first."""
+        parent, _, leaf = name.rpartition("/")
+        if not parent:
+            return False
+        if set(parent.split("/")) == {self.path.rpartition("/")[2]} and leaf in visible:
+            return True
+        if is_event_name(leaf) or any(map(_FOLDER.fullmatch, parent.split("/"))):
+            raise not_understood(visible[name].name, f"it lies in a folder within {self.path}")
+        return False
+
+
+@dataclass
+class Partition:
+    """A partition's folder, or that of a table with none."""
+
+    folders: dict[str, Folder] = field(default_factory=dict)
+    originals: dict[str, InputFile] = field(default_factory=dict)  # From before it was ACID.
+    has_version_file: bool = False  # Hive 1 and 2 put it here, and Hive 3 in each folder.
+
+    def all_row_files(self) -> list[InputFile]:
+        """Newest first, whether replaced or not."""
+        folders = sorted(self.folders.values(), key=lambda folder: -folder.last)
+        with_rows = [folder for folder in folders if folder.kind is not Kind.DELETE_DELTA]
+        files = [file for folder in with_rows for file in folder.data_files.values()]
+        return [*files, *self.originals.values()]
+
+
+def is_transactional(relative_paths: Iterable[str]) -> bool:
+    """Whether a recursive listing is that of an ACID table. An empty folder ends in a slash."""
+    return any(map(_shows_transactions, relative_paths))
+
+
+def partitions(files: Mapping[str, InputFile]) -> list[Partition]:
+    found: dict[str, Partition] = defaultdict(Partition)
+    loose = {}
+    for path, file in files.items():
+        if parts := _split_at_folder(path):
+            root, name, rest = parts
+            folders = found[root].folders
+            folder = folders.get(name) or folders.setdefault(name, _folder(root, name))
+            folder.files[rest] = file
+        else:
+            loose[path] = file
+    roots = set(found)
+    for path, file in sorted(loose.items()):
+        root = _root_of(path, roots)
+        name = path.removeprefix(root)
+        if name == VERSION_FILE:
+            found[root].has_version_file = True
+        elif file.size and not _is_hidden(path):
+            if "/" in name and name.startswith(_FOLDER_PREFIXES):
+                raise not_understood(file.name, "its folder is not named as a base or a delta is")
+            found[root].originals[name] = file
+    return [partition for _, partition in sorted(found.items())]
+
+
+def is_event_name(name: str) -> bool:
+    return _EVENT_FILE.fullmatch(name) is not None
+
+
+def bucket_of(name: str) -> int | None:
+    """The bucket that a file's name gives, if any."""
+    leaf = name.rpartition("/")[2]
+    found = _EVENT_FILE.fullmatch(leaf) or _NUMBERED_FILE.fullmatch(leaf)
+    return int(found[1]) if found else None
+
+
+def not_understood(path: str, reason: str) -> NotSupportedError:
+    return NotSupportedError(
+        f"{path} cannot be read as part of a transactional table: {reason}. "
+        "Run a major compaction in Hive, or move the file away if it is not the table's."
+    )
+
+
+class _GrowingFile(InputFile):
+    """The flushed part of a file, which stays as it is while Hive appends more."""
+
+    def check_unchanged(self) -> None:
+        pass
+
+
+def _flushed_length(side: InputFile) -> int:
+    with side.storage.open(side.name) as stream:
+        lengths = stream.read()
+    return int.from_bytes(lengths[: len(lengths) // 8 * 8][-8:], "big")
+
+
+def _is_hidden(path: str) -> bool:
+    return any(map(is_hidden, path.split("/")))
+
+
+def _split_at_folder(path: str) -> tuple[str, str, str] | None:
+    """The partition's path with its slash, the base or delta in it, and the rest."""
+    parts = path.split("/")
+    for depth, part in enumerate(parts[:-1]):
+        if _is_hidden(part):
+            break
+        if _FOLDER.fullmatch(part):
+            return "".join(f"{each}/" for each in parts[:depth]), part, "/".join(parts[depth + 1 :])
+    return None
+
+
+def _shows_transactions(path: str) -> bool:
+    """People also keep plain files in folders like base_2020, and none of those may be hidden."""
+    if "base_" not in path and "delta_" not in path:
+        parent, _, leaf = path.rpartition("/")
+        return leaf == VERSION_FILE and not _is_hidden(parent)
+    if not (parts := _split_at_folder(path)):
+        return False
+    _, name, rest = parts
+    folder = _folder("", name)
+    digits = re.findall(r"\d+", name)[0]
+    return (
+        (len(digits) == _PADDED_DIGITS or folder.visibility is not None)
+        or (folder.kind is not Kind.BASE and folder.first == folder.last)  # As Impala names them.
+        or rest in (VERSION_FILE, METADATA_FILE, "_empty")
+        or is_event_name(rest.removesuffix(_SIDE_FILE))
+    )
+
+
+def _folder(root: str, name: str) -> Folder:
+    found = _FOLDER.fullmatch(name)
+    assert found
+    first, statement, visibility = (
+        None if found[part] is None else int(found[part])
+        for part in ("first", "statement", "visibility")
+    )
+    kind = Kind.DELETE_DELTA if found["delete"] else Kind.BASE if first is None else Kind.DELTA
+    return Folder(root + name, kind, first or 0, int(found["last"]), statement, visibility)
+
+
+def _root_of(path: str, roots: set[str]) -> str:
+    """The partition of a file: the nearest folder that has bases or deltas, or is named k=v."""
+    parent = path.rpartition("/")[0]
+    while parent and f"{parent}/" not in roots and "=" not in parent.rpartition("/")[2]:
+        parent = parent.rpartition("/")[0]
+    return f"{parent}/" if parent else ""

@@ -1,0 +1,147 @@
+"""Reads the live rows of some stripes of one file.
+
+Each file gives those of its own events that no later event overrules. What overrules is read with
+no filter, so skipping rows by their data can never bring an old version back.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import pyarrow as pa
+
+from headrace.core.batches import batch_of
+from headrace.core.fields import Fields
+from headrace.core.nested import struct_of
+from headrace.core.predicates import And, Path, Predicate, all_of, leaves
+from headrace.core.snapshot import Snapshot
+from headrace.core.statistics import ColumnStatistics, might_match
+from headrace.core.types import StructType
+from headrace.schemes.scheme import Request, Scheme, Span
+from headrace.taps.acid.changes import MERGE_COLUMNS, Changes
+from headrace.taps.acid.events import DELETE, KEY, ROW_ID, UPDATE
+from headrace.taps.acid.layout import not_understood
+from headrace.taps.acid.sources import Events, KeyRange, Source, SourceStripe
+
+if TYPE_CHECKING:
+    from headrace.schemes.orc import OrcFile
+
+
+@dataclass(frozen=True)
+class MergeSplit:
+    scheme: Scheme
+    source: Source
+    span: Span
+    changes: tuple[Source, ...]  # The files of its bucket that hold deletes or updates.
+    snapshot: Snapshot
+
+    @property
+    def size(self) -> int:
+        return self.span.end - self.span.start
+
+    def read(self, request: Request, counts: Counter[str]) -> Iterator[pa.RecordBatch]:
+        if self.span.start == 0:
+            counts["files_read"] += 1
+        return self._orc.refined(request, partial(self._merge, counts=counts))
+
+    @property
+    def _orc(self) -> "OrcFile":
+        return cast("OrcFile", self.scheme)
+
+    def _merge(self, request: Request, counts: Counter[str]) -> Iterator[pa.RecordBatch]:
+        owned = self.source.stripes(self.span)
+        stripes = [stripe for stripe in owned if self._might_give_rows(stripe, request.hint)]
+        counts["stripes_skipped"] += len(owned) - len(stripes)
+        self._check_operations(owned)
+        if not stripes:
+            return
+        self._orc.check_columns(stripes[0].reader, request)
+        key_range = KeyRange.around(stripes)
+        nearby = [each for file in self.changes for each in file.stripes() if key_range.meets(each)]
+
+        @cache  # Statistics may yet rule out every row, and then no change is read.
+        def changes() -> Changes | None:
+            counts["change_events_read"] += sum(each.stripe.rows for each in nearby)
+            return Changes.load(nearby, key_range, self.snapshot)
+
+        keys = MERGE_COLUMNS if nearby or ROW_ID in request.fields else ()
+        fields = Fields(*(field for field in request.fields if not _is_row_id(field.name)))
+        hint = _without_row_id(request.hint)
+        for stripe in stripes:
+            checks = self._columns_to_check(stripe)
+            columns = sorted({*checks, *keys})
+            for batch, events in stripe.read(columns, counts, fields, self._orc.layout, hint):
+                live = self._live(events, batch.num_rows, checks, changes())
+                if live is None or live.any():
+                    yield _output(batch, events, live, request.fields)
+
+    def _might_give_rows(self, stripe: SourceStripe, hint: Predicate | None) -> bool:
+        def of_row_id(path: Path) -> ColumnStatistics | None:
+            if len(path) == 2 and _is_row_id(path[0]):
+                return stripe.range(KEY[path[1].lower()]).as_statistics()
+            return None
+
+        writes = stripe.range("current_write_id")
+        return (
+            stripe.range("operation").least < DELETE
+            and self.snapshot.any_valid(writes.least, writes.most)
+            and (hint is None or might_match(hint, of_row_id))
+        )
+
+    def _check_operations(self, stripes: Sequence[SourceStripe]) -> None:
+        """Planning trusted that a delta of Hive 3 changes no other rows."""
+        trusted = self.source.writes.least > 0 and self.source not in self.changes
+        if trusted and any(each.range("operation").most in (UPDATE, DELETE) for each in stripes):
+            reason = "it holds updates or deletes, but its folder is marked as one of inserts"
+            raise not_understood(self.source.file.name, reason)
+
+    def _columns_to_check(self, stripe: SourceStripe) -> list[str]:
+        writes = stripe.range("current_write_id")
+        needed = {
+            "operation": stripe.range("operation").most >= DELETE,
+            "current_write_id": not self.snapshot.all_valid(writes.least, writes.most),
+        }
+        return [column for column, is_needed in needed.items() if is_needed]
+
+    def _live(
+        self, events: Events, rows: int, checks: Sequence[str], changes: Changes | None
+    ) -> np.ndarray | None:
+        """A mask of the rows to keep, or None for all."""
+        if not checks and not changes:
+            return None
+        live = np.ones(rows, bool)
+        if "operation" in checks:
+            live &= events["operation"] != DELETE
+        if "current_write_id" in checks:
+            live &= self.snapshot.valid(events["current_write_id"])
+        if changes:
+            live[changes.overruled(events, self.source.precedence)] = False
+        return None if live.all() else live
+
+
+def _output(
+    batch: pa.RecordBatch, events: Events, live: np.ndarray | None, fields: Fields
+) -> pa.RecordBatch:
+    if not fields:
+        return batch_of(fields, [], batch.num_rows if live is None else int(live.sum()))
+    if row_id := fields.find(ROW_ID):
+        struct = cast(StructType, row_id.type)
+        members = [pa.array(events[KEY[m.name.lower()]], m.type.to_arrow()) for m in struct.fields]
+        ids = struct_of(struct, members, batch.num_rows, None)
+        columns = [ids if field is row_id else batch[field.name] for field in fields]
+        batch = batch_of(fields, columns, batch.num_rows)
+    return batch if live is None else batch.filter(pa.array(live))
+
+
+def _is_row_id(name: str) -> bool:
+    return name.upper() == ROW_ID
+
+
+def _without_row_id(hint: Predicate | None) -> Predicate | None:
+    """The part of a hint that the table's own columns can judge."""
+    if isinstance(hint, And):
+        return all_of(*map(_without_row_id, hint.terms))
+    return None if hint is None or any(_is_row_id(leaf.path[0]) for leaf in leaves(hint)) else hint

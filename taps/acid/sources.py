@@ -1,0 +1,123 @@
+"""Reads any file of a table as events, whether it stores them or only implies them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from headrace.core.fields import Fields
+from headrace.core.predicates import Predicate
+from headrace.schemes.scheme import Span
+from headrace.taps.acid.events import INSERT, Range, open_orc, stored_range
+from headrace.taps.acid.layout import Folder, Kind, not_understood
+from headrace.taps.storage import InputFile
+
+if TYPE_CHECKING:
+    from headrace.schemes.orc.reader import OrcReader
+    from headrace.schemes.orc.stripes import Stripe
+
+Events = dict[str, np.ndarray]
+
+_NO_FIELDS = Fields()
+_STATEMENTS = 1 << 13  # More than a write can have.
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """The keys of a plain file's rows, which count on from `first_row_id`."""
+
+    write_id: int
+    bucket: int
+    first_row_id: int
+
+
+@dataclass(frozen=True)
+class Source:
+    file: InputFile
+    writes: Range  # Those of its folder.
+    precedence: int  # Among the events of one write, those of the greater win.
+    numbering: Numbering | None = None  # None if the file stores events.
+
+    @staticmethod
+    def of(folder: Folder | None, file: InputFile, numbering: Numbering | None = None) -> "Source":
+        if not folder:
+            return Source(file, Range(0, 0), 0, numbering)
+        # Wider deltas outrank narrower, later statements earlier, and a delete its own insert.
+        statement = 0 if folder.statement is None else folder.statement + 1
+        precedence = (folder.last * _STATEMENTS + statement) * 2 + (
+            folder.kind is Kind.DELETE_DELTA
+        )
+        return Source(file, Range(folder.first, folder.last), precedence, numbering)
+
+    def stripes(self, span: Span | None = None) -> list["SourceStripe"]:
+        reader = open_orc(self.file)
+        if not self.numbering and not reader.has_events:
+            raise not_understood(self.file.name, "it is named as a file of events, but is none")
+        chosen = reader.stripes_in(span) if span else reader.stripes
+        return [SourceStripe(self, reader, stripe) for stripe in chosen]
+
+
+@dataclass(frozen=True)
+class SourceStripe:
+    source: Source
+    reader: "OrcReader"
+    stripe: "Stripe"
+
+    def range(self, column: str) -> Range:
+        """Of an event column."""
+        if not (numbering := self.source.numbering):
+            return stored_range(self.reader, column, self.stripe)
+        if column == "row_id":
+            first = numbering.first_row_id + self.stripe.first_row
+            return Range(first, first + self.stripe.rows - 1)
+        value = {"operation": INSERT, "bucket": numbering.bucket}.get(column, numbering.write_id)
+        return Range(value, value)
+
+    def read(
+        self,
+        columns: Sequence[str],
+        counts: Counter[str],
+        fields: Fields = _NO_FIELDS,
+        layout: Fields = _NO_FIELDS,
+        hint: Predicate | None = None,
+    ) -> Iterator[tuple[pa.RecordBatch, Events]]:
+        """Runs of rows, with some event columns and each event's `position` in the file."""
+        numbering = self.source.numbering
+        ranges = {column: self.range(column) for column in columns}
+        # Most event columns have one value in a stripe, and those need no decoding.
+        constants = {name: each.least for name, each in ranges.items() if each.least == each.most}
+        stored = [] if numbering else [name for name in columns if name not in constants]
+        for run in self.reader.read([self.stripe], fields, layout, counts, hint, stored):
+            rows = run.batch.num_rows
+            events = {name: each.astype(np.int64, copy=False) for name, each in run.events.items()}
+            for name, value in constants.items():
+                events[name] = np.broadcast_to(np.int64(value), rows)
+            if columns:
+                events["position"] = np.arange(run.first_row, run.first_row + rows)
+                if numbering:
+                    events["row_id"] = events["position"] + numbering.first_row_id
+            yield run.batch, events
+
+
+@dataclass(frozen=True)
+class KeyRange:
+    """Bounds on keys. The bucket needs none: only files of one bucket meet."""
+
+    write_ids: Range
+    row_ids: Range
+
+    @staticmethod
+    def around(stripes: Sequence[SourceStripe]) -> "KeyRange":
+        parts = ("write_id", "row_id")
+        return KeyRange(*(Range.around(each.range(part) for each in stripes) for part in parts))
+
+    def meets(self, stripe: SourceStripe) -> bool:
+        return self.write_ids.meets(stripe.range("write_id")) and self.row_ids.meets(
+            stripe.range("row_id")
+        )
+
+    def holds(self, events: Events) -> np.ndarray:
+        return self.write_ids.holds(events["write_id"]) & self.row_ids.holds(events["row_id"])
