@@ -12,6 +12,7 @@ from headrace.schemes.lines.reporter import NOT_UTF8
 MAX_DEPTH = 200
 TOO_DEEP = f"the record is nested deeper than the limit of {MAX_DEPTH} levels."
 
+_SHOWN = 20  # Characters of a malformed line, in its message.
 _SPACE = r"[ \t\r]*"
 _HEX = "[0-9a-fA-F]"
 # A surrogate is a character only as half of a pair.
@@ -87,12 +88,23 @@ def why_malformed(line: bytes) -> str:
     except RecursionError:
         return TOO_DEEP
     except json.JSONDecodeError as error:
-        if error.msg == "Extra data":
-            return f"text follows the JSON record, at character {error.pos + 1}."
-        fault = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
-        return f"the record is not valid JSON: {fault} at character {error.pos + 1}."
+        return _syntax_error(error)
     except ValueError as error:
         return str(error)
     if isinstance(value, dict | list):
         return "the record has a \\u escape that is only half of a character."
     return "the record is a single value, not a JSON object."
+
+
+def _syntax_error(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos : error.pos + _SHOWN]
+    place = f"at character {error.pos + 1} ({rest!r})" if rest else "at its end"
+    if rest.startswith(("//", "/*", "#")):
+        fault = "JSON has no comments, but one starts"
+    elif error.msg == "Extra data":
+        fault = "text follows the record"
+    elif rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
+        fault = "a comma comes before the closing bracket"
+    else:
+        fault = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+    return f"the record is not valid JSON: {fault} {place}."

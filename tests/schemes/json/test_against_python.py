@@ -1,0 +1,145 @@
+"""The block parser must agree with Python's `json`, applied to one line at a time."""
+
+import json
+import random
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from headrace import DataError
+from headrace.schemes.json import Json
+from support.json_files import read, serde
+
+FIELDS = "a int, b string, c array<array<string>>, d map<string,int>, e struct<a:int,b:string>"
+KEYS = ["a", "b", "c", "d", "e", "é", "", 'q"', "\\"]
+SCALARS = [None, True, 0, -7, 2.5, 10**10, "", "12", "x", "é\n", '\\"', "{[,:]}", "\\", " a "]
+
+
+class Bad(Exception):
+    pass
+
+
+def random_value(rng, depth=0):
+    choice = rng.random() if depth else 0
+    if choice < 0.25 and depth < 4:
+        return {key: random_value(rng, depth + 1) for key in rng.sample(KEYS, rng.randrange(4))}
+    if choice < 0.45 and depth < 4:
+        return [random_value(rng, depth + 1) for _ in range(rng.randrange(3))]
+    return rng.choice(SCALARS)
+
+
+def random_line(rng):
+    spacing = rng.choice([(",", ":"), (", ", ": "), ("\t, ", " :")])
+    line = json.dumps(random_value(rng), separators=spacing, ensure_ascii=False)
+    while rng.random() < 0.4:
+        place = rng.randrange(len(line) + 1)
+        typo = rng.choice(["", *'{}[],:"1 a', '"a":', ',"a":1', "[1]", "}]"])
+        line = line[:place] + typo + line[place + rng.randrange(2) :]
+    return line
+
+
+class Number(str):
+    """As it was spelled."""
+
+
+def unique(pairs):
+    if len(dict(pairs)) < len(pairs):
+        raise Bad
+    return dict(pairs)
+
+
+def compact(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{compact(k)}:{compact(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(compact, value)) + "]"
+    return value if isinstance(value, Number) else json.dumps(value, ensure_ascii=False)
+
+
+def as_string(value):
+    return value if value is None or isinstance(value, str) else compact(value)
+
+
+def as_int(value):
+    if value is None:
+        return None
+    found = re.fullmatch(r"\s*([+-]?\d+)(\.0*)?\s*", as_string(value))
+    if not found or not -(2**31) <= int(found[1]) < 2**31:
+        raise Bad
+    return int(found[1])
+
+
+def as_array(value, element):
+    if value in (None, ""):
+        return None
+    return [element(each) for each in (value if isinstance(value, list) else [value])]
+
+
+def as_object(value):
+    if value not in (None, "") and not isinstance(value, dict):
+        raise Bad
+    return None if value == "" else value
+
+
+def expected_row(line):
+    try:
+        record = json.loads(line, object_pairs_hook=unique, parse_int=Number, parse_float=Number)
+    except ValueError:
+        raise Bad from None
+    if not isinstance(record, dict):
+        raise Bad
+    a, b, c, d, e = map(record.get, "abcde")
+    d = as_object(d)
+    e = dict(zip("ab", e, strict=True)) if isinstance(e, list) and len(e) == 2 else as_object(e)
+    return (
+        as_int(a),
+        as_string(b),
+        as_array(c, lambda inner: as_array(inner, as_string)),
+        d and {key: as_int(value) for key, value in d.items()},
+        None if e is None else {"a": as_int(e.get("a")), "b": as_string(e.get("b"))},
+    )
+
+
+@pytest.mark.parametrize(("count", "split_bytes"), [(20_000, None), (2000, 1999), (100, 13)])
+def test_rows_and_rejects_agree_at_any_split_size(count, split_bytes):
+    rng = random.Random(count)
+    lines = ['{"a":1}', *(random_line(rng) for _ in range(count))]
+    rows, rejects = [], []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows += [expected_row(line)] if line.strip() else []
+        except Bad:
+            rejects.append((number, line.encode() + b"\n"))
+    scheme = Json(FIELDS, bad_records_action="ignore")
+    outcome = read(scheme, "\n".join(lines) + "\n", split_bytes=split_bytes)
+    assert [(record.line, record.raw) for record in outcome.bad] == rejects
+    assert outcome.rows == rows
+    assert outcome.counts["records"] == len(rows) + len(rejects)
+    assert min(len(rows), len(rejects)) > count / 5
+
+
+def test_loose_lines_read_as_their_strict_twins():
+    rng = random.Random(1)
+    strict = [json.dumps(random_value(rng) | {"z": 1}) for _ in range(2000)]
+    loose = [re.sub(r'"z": 1}$', "z: 0x1,}", line) for line in strict]
+    scheme = serde(FIELDS, {"ignore.malformed.json": "true"})
+    assert read(scheme, "\n".join(loose)).rows == read(scheme, "\n".join(strict)).rows
+
+
+PIECES = [bytes([byte]) for byte in b"{}[],:\"\\\n\r 1a'"] + [b'{"a":', b"null", b"\xef\xbb\xbf"]
+NOISE = st.lists(st.sampled_from(PIECES) | st.binary(max_size=3), max_size=30).map(b"".join)
+
+
+@given(NOISE, st.sampled_from([b"", b'[{"a":1},', b'{\n"a":1}']), st.integers(4, 40))
+def test_random_bytes_give_the_same_rows_or_a_clear_error(noise, start, split_bytes):
+    def outcome(scheme, split_bytes):
+        try:
+            found = read(scheme, start + noise, split_bytes=split_bytes)
+        except DataError as error:
+            return str(error)
+        return found.rows, found.bad, found.counts["records"]
+
+    for scheme in Json(), serde(FIELDS), Json(FIELDS, bad_records_action="force"):
+        assert outcome(scheme, split_bytes) == outcome(scheme, None)
