@@ -98,7 +98,7 @@ def _routes(type: DataType, format: TextFormat) -> _Routes:
 
 def _fitted(strings: pa.Array, type: DataType) -> pa.Array:
     if isinstance(type, CharType):
-        strings = pc.utf8_rtrim(strings, " ")
+        strings = pc.utf8_rpad(pc.ascii_rtrim(strings, " "), type.length)
     if isinstance(type, CharType | VarcharType):
         return only(strings, pc.less_equal(pc.utf8_length(strings), type.length))
     return strings

@@ -1,0 +1,53 @@
+"""How the records of a delimited file are spelled, and what is made of the odd ones."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from headrace.core.casts import TextFormat
+from headrace.schemes.lines import Framing
+
+MOST_COLUMNS = 20_000
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str  # Empty for none, as is `escape`.
+    escape: str
+    null: str
+    levels: tuple[str, ...]  # The delimiters within ARRAY, MAP and STRUCT, outermost first.
+    # As in Hive, the escape applies to any character, and an empty field is an empty collection.
+    hive: bool = False
+
+
+class Blanks(Enum):
+    SKIP = auto()  # Lines of nothing but spaces or delimiters are skipped.
+    NULL_ROW = auto()
+    TABLE = auto()  # Lines of nothing but spaces are skipped, unless there is one column.
+
+
+@dataclass(frozen=True)
+class Rules:
+    dialect: Dialect
+    format: TextFormat
+    framing: Framing
+    blanks: Blanks
+    multiline: bool | None  # None lets a field span lines only where that can hide no record.
+    header: bool = False
+    delimiters: tuple[str, ...] = ()  # Others to try on the header.
+    file_header: tuple[str, ...] | None = None
+    comment: str | None = ""  # None skips # lines, but fails on one that looks like a record.
+    empty_is_bad: bool = False
+    empty_is_text: bool = False  # In a text column, even if NULL is spelled as nothing.
+    max_columns: int | None = None
+    # A table converts only the columns that a query uses, and must read back all that it writes.
+    table: bool = False
+
+    @property
+    def spans_lines(self) -> bool:
+        return bool(self.dialect.quote) and self.multiline is not False
+
+    @property
+    def uses_anchors(self) -> bool:
+        """Whether lines that are good records by themselves bound the fields that span lines."""
+        return bool(self.dialect.quote) and self.multiline is None

@@ -1,0 +1,150 @@
+"""Works out from a file's first lines which of its fields feeds which column."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from headrace.core.errors import DataError, ProgrammingError
+from headrace.core.fields import Fields
+from headrace.schemes.csv.dialect import MOST_COLUMNS, Dialect, Rules
+from headrace.schemes.csv.splitter import Splitter, decoded, is_valid
+from headrace.schemes.csv.values import levels_needed
+from headrace.schemes.lines import first_lines
+from headrace.schemes.scheme import InputFile
+
+HEADER_LINES = 20  # The header is one of this many.
+_NAMES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    names: tuple[str, ...]  # Of a record's fields.
+    lead: int = 0  # The lines ahead of the first record.
+    header: bytes = b""  # What a file of rejected records needs, to load again.
+
+    def places(self, fields: Fields) -> list[int]:
+        place_of = {name.lower(): place for place, name in enumerate(self.names)}
+        return [place_of[field.name.strip().lower()] for field in fields]
+
+    def missing(self, fields: Fields) -> list[str]:
+        names = {name.lower() for name in self.names}
+        return [name for name in fields.names if name.strip().lower() not in names]
+
+    def repeated(self, fields: Fields) -> list[str]:
+        names = [name.lower() for name in self.names if name in fields]
+        return [] if len(set(names)) == len(names) else [n for n in names if names.count(n) > 1]
+
+
+def fixed_layout(rules: Rules, fields: Fields) -> Layout:
+    """The layout of files that have no header."""
+    layout = Layout(rules.dialect, tidy_names(rules.file_header or fields.names))
+    if missing := layout.missing(fields):
+        raise ProgrammingError(f"FILEHEADER lacks {_listed(missing)}.")
+    if repeated := layout.repeated(fields):
+        raise ProgrammingError(f'FILEHEADER names "{repeated[0]}" twice.')
+    return layout
+
+
+def find_layout(file: InputFile, rules: Rules, fields: Fields, skip: int) -> Layout | None:
+    """None for a file with nothing in it. Its first `skip` lines are not looked at."""
+    count = skip + 2 * HEADER_LINES * rules.header
+    lines = first_lines(file, count, rules.framing) if count else []
+    if not rules.header:
+        return replace(fixed_layout(rules, fields), lead=skip, header=b"".join(lines))
+    best = None
+    for layout in candidates(lines, rules, skip):
+        if not layout.missing(fields):
+            return _checked(layout, file, fields, rules)
+        if best is None or len(layout.missing(fields)) < len(best.missing(fields)):
+            best = layout
+    if len(lines) < count and all(is_filler(line, rules) for line in lines[skip:]):
+        return None
+    raise _no_header(file, best or Layout(rules.dialect, (), skip + 1), fields)
+
+
+def candidates(lines: Sequence[bytes], rules: Rules, skip: int) -> Iterator[Layout]:
+    """Each of the first lines as a header, with each delimiter that is possible."""
+    for start in range(skip, min(len(lines), skip + HEADER_LINES)):
+        if rules.comment is not None and is_filler(lines[start], rules):
+            continue
+        for delimiter in (rules.dialect.delimiter, *rules.delimiters):
+            dialect = replace(rules.dialect, delimiter=delimiter)
+            # With a marker that no field can equal, a name is never NULL.
+            splitter = Splitter(replace(dialect, null="\ud800"), MOST_COLUMNS)
+            for stop in range(start + 1, len(lines) + 1 if rules.spans_lines else start + 2):
+                text = b"".join(lines[start:stop])
+                if not (split := splitter.split(without_end(text, rules))).open:
+                    if any(split.fields) and (stop == start + 1 or not split.stray):
+                        names = tidy_names(split.fields, dialect.quote)
+                        yield Layout(dialect, names, stop, b"".join(lines[:skip]) + text)
+                    break
+
+
+def tidy_names(names: Sequence[str | None], quote: str = "") -> tuple[str, ...]:
+    """Trimmed, and named by position where blank."""
+    trimmed = [(name or "").strip().lstrip("\ufeff") for name in names]
+    bare = [
+        name[1:-1].strip() if quote and name[:1] == name[-1:] == quote else name for name in trimmed
+    ]
+    return tuple(name or f"_c{place}" for place, name in enumerate(bare))
+
+
+def without_end(line: bytes, rules: Rules) -> str:
+    if rules.framing.separator:
+        return decoded(line.removesuffix(rules.framing.separator))
+    return decoded(line.removesuffix(b"\n").removesuffix(b"\r"))
+
+
+def is_filler(line: bytes, rules: Rules) -> bool:
+    """Whether the line is blank, or starts as a comment does."""
+    text = without_end(line, rules)
+    comment = "#" if rules.comment is None else rules.comment
+    return not text.strip() or (bool(comment) and text.startswith(comment))
+
+
+def check_levels(dialect: Dialect, fields: Fields) -> None:
+    for field in fields:
+        if (needed := levels_needed(field.type)) > len(dialect.levels):
+            raise ProgrammingError(
+                f'Column "{field.name}" needs {needed} levels of delimiters, and delimited text '
+                f"has {len(dialect.levels)}. Use JSON or ORC."
+            )
+        for level, delimiter in enumerate(dialect.levels[:needed]):
+            if delimiter in (dialect.delimiter, *dialect.levels[:level]):
+                name = f"COMPLEX_DELIMITER_LEVEL_{level + 1}"
+                if dialect.hive and level < 2:
+                    name = ("collection.delim", "mapkey.delim")[level]
+                raise ProgrammingError(
+                    f'{name} is {delimiter!r}, but column "{field.name}" needs it to differ from '
+                    "the delimiter of fields and from the other levels."
+                )
+
+
+def _checked(layout: Layout, file: InputFile, fields: Fields, rules: Rules) -> Layout:
+    where = f"{file.name}, line {layout.lead}"
+    if len(layout.names) > MOST_COLUMNS:
+        raise DataError(f"{where}: the header is wider than MAXCOLUMNS can be, {MOST_COLUMNS}.")
+    if repeated := layout.repeated(fields):
+        raise DataError(f'{where}: the header names "{repeated[0]}" twice. Rename one of them.')
+    # Records that end in CR would otherwise pass for the names of columns that nobody asked for.
+    if not rules.framing.separator and any("\r" in n.replace("\r\n", "") for n in layout.names):
+        raise DataError(f"{where}: the file mixes CR with other line ends. Set LINE_SEPARATOR.")
+    check_levels(layout.dialect, fields)
+    return layout
+
+
+def _no_header(file: InputFile, best: Layout, fields: Fields) -> DataError:
+    missing = best.missing(fields)
+    message = f"{file.name}, line {best.lead}: the header lacks {_listed(missing)}."
+    if best.names:
+        message += f" It has {', '.join(repr(name[:40]) for name in best.names[:_NAMES_SHOWN])}."
+    if not all(map(is_valid, best.names)):
+        message += " It is not valid text: set ENCODING to that of the file."
+    elif len(missing) == len(fields):
+        message += " Set DELIMITER if it is another, or HEADER=false if the file has no header."
+    return DataError(message)
+
+
+def _listed(names: Sequence[str]) -> str:
+    quoted = ", ".join(f'"{name}"' for name in names[:_NAMES_SHOWN])
+    return f"the column{'s' * (len(names) > 1)} {quoted}{', ...' * (len(names) > _NAMES_SHOWN)}"

@@ -1,0 +1,92 @@
+"""Infers the fields of CSV files from their first records."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from headrace.core import types
+from headrace.core.casts import infer_type
+from headrace.core.errors import DataError
+from headrace.schemes.csv.dialect import MOST_COLUMNS, Dialect, Rules
+from headrace.schemes.csv.header import Layout, candidates, is_filler, tidy_names, without_end
+from headrace.schemes.csv.splitter import Splitter, is_valid
+from headrace.schemes.lines import first_lines
+from headrace.schemes.scheme import InputFile
+
+_LINES_SAMPLED = 200
+_FIELDS_SAMPLED = 100
+
+
+def infer_names(file: InputFile, rules: Rules, skip: int) -> tuple[str, ...] | None:
+    """None for a file with nothing in it."""
+    if rules.file_header:
+        return tidy_names(rules.file_header)
+    lines = first_lines(file, skip + _LINES_SAMPLED, rules.framing)
+    texts = [without_end(line, rules) for line in lines[skip:] if not is_filler(line, rules)]
+    if not texts:
+        return None
+    shapes = {
+        delimiter: _usual_width(texts, replace(rules.dialect, delimiter=delimiter))
+        for delimiter in (rules.dialect.delimiter, *rules.delimiters)
+    }
+    if not rules.header:
+        return tidy_names([None] * shapes[rules.dialect.delimiter][0])
+    headers = [
+        each for each in candidates(lines, rules, skip) if _may_be_header(each, rules, shapes)
+    ]
+    if not headers:
+        raise DataError(f"{file.name} has no header to infer the fields from. Declare them.")
+    full = [each for each in headers if _is_full_header(each, shapes)]
+    # Of the delimiters that divide some header, the one that most lines agree on wins.
+    best = max(full, key=lambda each: shapes[each.dialect.delimiter][::-1], default=None)
+    first = [each for each in headers if each.lead == headers[0].lead]
+    if best and (best in first or _stands_out(best, lines, rules)):
+        return _checked(best, file)
+    return _checked(max(first, key=lambda each: len(each.names)), file)
+
+
+def _usual_width(texts: Sequence[str], dialect: Dialect) -> tuple[int, int]:
+    """The number of fields that most lines have, and how many lines have it."""
+    splitter = Splitter(dialect, MOST_COLUMNS)
+    widths = Counter(len(splitter.split(text).fields) for text in texts)
+    return max(widths.items(), key=lambda width: width[::-1])
+
+
+def _may_be_header(layout: Layout, rules: Rules, shapes: dict[str, tuple[int, int]]) -> bool:
+    """A line that starts with # is a comment, unless it has the fields of a record."""
+    is_comment = rules.comment is None and layout.names[0].startswith("#")
+    return not is_comment or _is_full_header(layout, shapes)
+
+
+def _is_full_header(layout: Layout, shapes: dict[str, tuple[int, int]]) -> bool:
+    """A title has another number of fields than the records, or is padded with empty ones."""
+    width = shapes[layout.dialect.delimiter][0]
+    named = sum(name != f"_c{place}" for place, name in enumerate(layout.names))
+    padded = named == 1 and layout.names[0] != "_c0"
+    return len(layout.names) == width > 1 and not padded
+
+
+def _stands_out(header: Layout, lines: Sequence[bytes], rules: Rules) -> bool:
+    """Whether a line is plainly no record, so that those above it can be skipped as a title."""
+    if _holds_values(header.names):
+        return False
+    below = without_end(b"".join(lines[header.lead : header.lead + 1]), rules)
+    record = Splitter(header.dialect, MOST_COLUMNS).split(below).fields
+    return is_filler(lines[header.lead - 2], rules) or _holds_values(record)
+
+
+def _holds_values(texts: Sequence[str | None]) -> bool:
+    readable = (text for text in texts[:_FIELDS_SAMPLED] if text and is_valid(text))
+    return any(infer_type(pa.array([text])) != types.STRING for text in readable)
+
+
+def _checked(header: Layout, file: InputFile) -> tuple[str, ...]:
+    where = f"{file.name}, line {header.lead}"
+    if not all(map(is_valid, header.names)):
+        raise DataError(f"{where}: the header is not valid text. Set ENCODING to that of the file.")
+    name, count = Counter(name.lower() for name in header.names).most_common(1)[0]
+    if count > 1:
+        raise DataError(f'{where}: the header names "{name}" twice. Rename one of them.')
+    return header.names

@@ -1,0 +1,164 @@
+"""Reads a span of a delimited file.
+
+A span can begin inside a quoted field. So where fields may span lines, it runs from its first
+anchor (a line that is a good record by itself) up to the first anchor beyond its end.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from headrace.core.bad_records import Action, BadRecordPolicy, Findings
+from headrace.core.batches import batch_of
+from headrace.core.conform import evolve
+from headrace.core.fields import Fields
+from headrace.schemes.csv.header import Layout
+from headrace.schemes.csv.joining import Joined, join_lines
+from headrace.schemes.csv.parser import Parsed, Parser
+from headrace.schemes.csv.rows import Rows
+from headrace.schemes.lines import MAX_RECORD_BYTES, Block, Fault, LineReader, Reporter
+
+
+class SpanReader:
+    def __init__(
+        self,
+        lines: LineReader,
+        layout: Layout,
+        parser: Parser,
+        declared: Fields,
+        wanted: Fields,
+        policy: BadRecordPolicy,
+        counts: Counter[str],
+    ) -> None:
+        self._lines = lines
+        self._lead = layout.lead
+        self._parser = parser
+        self._declared = declared
+        self._wanted = wanted
+        self._drops_bad_values = policy.action in (Action.IGNORE, Action.REDIRECT)
+        self._counts = counts
+        self._reporter = Reporter(lines, policy, counts, layout.header)
+
+    def read(self) -> Iterator[pa.RecordBatch | Findings]:
+        yield from self._read_blocks()
+        if self._parser.rules.header and not self._lines.span.start:
+            self._counts["lines_skipped"] -= 1  # The header was read, not skipped.
+        yield from self._reporter.finish()
+
+    def _read_blocks(self) -> Iterator[pa.RecordBatch | Findings]:
+        seeking = self._parser.rules.uses_anchors and self._lines.span.start > 0
+        waiting: list[Block] = []
+        enough = 0
+        for block in self._blocks():
+            if seeking and not block.owned:
+                return
+            waiting.append(block)
+            # Waiting for twice the bytes keeps the work on a long record linear.
+            if _size(waiting) < enough:
+                continue
+            parsed = self._parser.parse(_merged(waiting), seeking or not block.owned)
+            start = parsed.next_anchor(0) if seeking else 0
+            waiting = []
+            if start is None:
+                continue
+            seeking = False
+            joined, done = self._settle(parsed, start, final=False)
+            yield from self._emit(parsed, joined, start)
+            if done:
+                return
+            if joined.stop < len(parsed.block):
+                waiting = [parsed.block.slice(joined.stop, len(parsed.block))]
+            enough = min(2 * _size(waiting), MAX_RECORD_BYTES + 1)
+        if waiting:
+            parsed = self._parser.parse(_merged(waiting), not waiting[-1].owned)
+            yield from self._emit(parsed, self._settle(parsed, 0, final=True)[0], 0)
+
+    def _blocks(self) -> Iterator[Block]:
+        for block in self._lines.blocks(self._lead, beyond=self._parser.rules.uses_anchors):
+            # The first span can end within the lead, whose other lines are no records either.
+            lead = 0 if self._lines.span.start else max(0, self._lead + 1 - block.first_line)
+            if lead < len(block):
+                yield block.slice(lead, len(block))
+
+    def _settle(self, parsed: Parsed, start: int, final: bool) -> tuple[Joined, bool]:
+        """The records that span lines, and whether the next span's first anchor was reached."""
+        beyond = parsed.next_anchor(self._lines.lines_passed + 1 - parsed.block.first_line)
+        stop = len(parsed.block) if beyond is None else beyond
+        return join_lines(self._parser, parsed, start, stop, final), beyond is not None
+
+    def _emit(
+        self, parsed: Parsed, joined: Joined, start: int
+    ) -> Iterator[pa.RecordBatch | Findings]:
+        block = parsed.block
+        single = np.zeros(len(block), bool)  # The lines that stand for themselves.
+        single[start : joined.stop] = True
+        for first, last in joined.last_lines.items():
+            single[first : last + 1] = False
+        spanning = np.zeros(len(block), bool)
+        spanning[list(joined.last_lines)] = True
+        parts = [(rows, single) for rows in parsed.rows]
+        parts += [(joined.rows, spanning)] if joined.rows else []
+
+        flaws = {line: flaw for line, flaw in parsed.flaws.items() if single[line]} | joined.flaws
+        faults = {n: why for rows, live in parts for n, why in rows.faults.items() if live[n]}
+        faults |= {line: (flaw.column, flaw.reason) for line, flaw in flaws.items()}
+        fatal = min((line for line, flaw in flaws.items() if flaw.fatal), default=None)
+        reported = [
+            Fault(block.first_line + line, *why, _raw(block, line, joined))
+            for line, why in faults.items()
+            if fatal is None or line < fatal
+        ]
+        skipped = int(single[parsed.skipped].sum())
+        records = int(single.sum()) - skipped + len(joined.last_lines)
+        yield from self._reporter.report(records, reported, skipped)
+        if fatal is not None:
+            raise self._lines.error(block.first_line + fatal, flaws[fatal].reason)
+        if self._drops_bad_values:
+            single[list(faults)] = spanning[list(faults)] = False
+        if parts and (batch := self._batch(parts)).num_rows:
+            self._counts["rows_read"] += batch.num_rows
+            yield batch
+
+    def _batch(self, parts: Sequence[tuple[Rows, np.ndarray]]) -> pa.RecordBatch:
+        """The rows whose lines are live, in the order of the file."""
+        lines = np.concatenate([rows.lines for rows, _ in parts])
+        kept = np.flatnonzero(np.concatenate([live[rows.lines] for rows, live in parts]))
+        if len(parts) > 1:
+            kept = kept[np.argsort(lines[kept], kind="stable")]
+        columns = []
+        for field in self._wanted:
+            declared = self._declared[field.name]
+            pieces = [rows.columns[declared.name] for rows, _ in parts]
+            column = pieces[0] if len(parts) == 1 else pa.concat_arrays(pieces)
+            if len(parts) > 1 or len(kept) < len(lines):
+                column = column.take(kept)
+            columns.append(
+                column if field.type == declared.type else evolve(column, declared.type, field)
+            )
+        return batch_of(self._wanted, columns, len(kept))
+
+
+def _raw(block: Block, first: int, joined: Joined) -> bytes:
+    return block.data[block.offsets[first] : block.offsets[joined.last_lines.get(first, first) + 1]]
+
+
+def _size(blocks: Iterable[Block]) -> int:
+    return sum(int(block.offsets[-1] - block.offsets[0]) for block in blocks)
+
+
+def _merged(blocks: Sequence[Block]) -> Block:
+    """One block from several that follow each other."""
+    if len(blocks) == 1:
+        return blocks[0]
+    data, offsets, ends, size = [], [], [], 0
+    for block in blocks:
+        start, stop = block.offsets[[0, -1]].tolist()
+        data.append(memoryview(block.data)[start:stop])
+        offsets.append(block.offsets[:-1] + (size - start))
+        ends.append(block.ends + (size - start))
+        size += stop - start
+    position = blocks[0].position + int(blocks[0].offsets[0])
+    all_offsets = np.concatenate([*offsets, [size]]).astype(np.int32)
+    return Block(b"".join(data), all_offsets, np.concatenate(ends), blocks[0].first_line, position)

@@ -1,0 +1,81 @@
+"""Converts the text of records to the columns that are wanted or have to be checked."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from headrace.core import types
+from headrace.core.casts import why_bad
+from headrace.core.casts.reading import SPACES
+from headrace.core.casts.strings import matches, only, to_mask
+from headrace.core.fields import Fields
+from headrace.core.types import Field
+from headrace.schemes.csv.dialect import Rules
+from headrace.schemes.csv.header import Layout
+from headrace.schemes.csv.values import ValueReader
+
+
+@dataclass(frozen=True)
+class Rows:
+    lines: np.ndarray  # Where in its block each record starts.
+    columns: dict[str, pa.Array]  # The wanted ones, by declared name.
+    good: np.ndarray  # Whether every value that was converted is.
+    faults: dict[int, tuple[str | None, str]]  # By line: the first bad checked column, and why.
+
+
+class Converter:
+    def __init__(
+        self, rules: Rules, layout: Layout, declared: Fields, wanted: Fields, checked: Fields
+    ) -> None:
+        self._rules = rules
+        self._values = ValueReader(layout.dialect, rules.format)
+        self._placed = list(zip(declared, layout.places(declared), strict=True))
+        self._wanted = wanted
+        self._checked = checked
+
+    def convert(self, lines: np.ndarray, texts_at: Callable[[int], pa.Array], every: bool) -> Rows:
+        """With `every`, `good` speaks for all the declared columns, checked or not."""
+        rows = Rows(lines, {}, np.ones(len(lines), bool), {})
+        for field, place in self._placed:
+            wanted, checked = field.name in self._wanted, field.name in self._checked
+            can_be_bad = field.type != types.STRING or self._rules.empty_is_bad
+            if not (wanted or (can_be_bad and (checked or every))):
+                continue
+            texts = texts_at(place)
+            values, bad = self._read(texts, field)
+            if wanted:
+                rows.columns[field.name] = values
+            if bad.any():
+                rows.good[bad] = False
+                if checked:
+                    for line, text in zip(
+                        lines[bad].tolist(), texts.filter(bad).to_pylist(), strict=True
+                    ):
+                        if line not in rows.faults:
+                            rows.faults[line] = field.name, self._reason(text, field)
+        return rows
+
+    def convert_split(self, records: Mapping[int, Sequence[str | None]], every: bool) -> Rows:
+        """Converts records that were split one by one, each under its first line."""
+
+        def texts_at(place: int) -> pa.Array:
+            texts = [fields[place] if place < len(fields) else None for fields in records.values()]
+            return pa.array(texts, pa.string())
+
+        return self.convert(np.array(list(records), np.int64), texts_at, every)
+
+    def _read(self, texts: pa.Array, field: Field) -> tuple[pa.Array, np.ndarray]:
+        if self._rules.empty_is_text and not self._rules.dialect.null:
+            texts = texts.fill_null("")
+        if not self._rules.empty_is_bad:
+            return self._values.read(texts, field.type)
+        empty = to_mask(matches(texts, "" if types.is_text(field.type) else f"[{SPACES}]*"))
+        values, bad = self._values.read(only(texts, pa.array(~empty)), field.type)
+        return values, bad | empty
+
+    def _reason(self, text: str, field: Field) -> str:
+        if self._rules.empty_is_bad and not text.strip(SPACES):
+            return f'column "{field.name}" is empty, and IS_EMPTY_DATA_BAD_RECORD is true.'
+        return why_bad(text, field, self._rules.format)

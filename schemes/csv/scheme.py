@@ -1,0 +1,171 @@
+"""The schemes for CSV and for delimited text."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from typing import BinaryIO, Self
+
+import pyarrow as pa
+
+from headrace.core import options, types
+from headrace.core.bad_records import Action, BadRecordPolicy, Findings
+from headrace.core.casts import infer_type
+from headrace.core.errors import DataError, ProgrammingError
+from headrace.core.fields import Fields, FieldsLike
+from headrace.core.settings import Settings
+from headrace.core.types import Field
+from headrace.core.zones import parse_zone
+from headrace.schemes.csv.dialect import Rules
+from headrace.schemes.csv.header import Layout, check_levels, find_layout, fixed_layout, tidy_names
+from headrace.schemes.csv.inference import infer_names
+from headrace.schemes.csv.options import csv_rules, table_rules
+from headrace.schemes.csv.parser import Parser
+from headrace.schemes.csv.reader import SpanReader
+from headrace.schemes.csv.rows import Converter
+from headrace.schemes.csv.writer import Renderer
+from headrace.schemes.lines import GivenOptions, LineReader, LineScheme, LineWriter, TextOptions
+from headrace.schemes.scheme import InputFile, Request, Scheme, Span, Writer
+
+_FILES_SAMPLED = 5
+_ROWS_SAMPLED = 20_000
+_TABLE_ADVICE = "Fix the file, or set text.error-tolerance.max-num to let some bad lines pass."
+
+
+class _Delimited(LineScheme):
+    endings: tuple[str, ...] = (".txt", ".csv", ".tsv", ".tbl", ".psv")
+
+    def __init__(self, fields: "FieldsLike | None", rules: Rules, text: TextOptions) -> None:
+        super().__init__(None if fields is None else Fields(fields), text, rules.framing)
+        self._rules = rules
+        self._inferred = False
+        if self.declared is None:
+            return
+        if not self.declared:
+            raise ProgrammingError("Delimited text needs at least one field.")
+        if not rules.header:
+            fixed_layout(rules, self.declared)
+        if not rules.delimiters:
+            check_levels(rules.dialect, self.declared)
+
+    def can_split(self, file: InputFile) -> bool:
+        return super().can_split(file) and not (self._rules.spans_lines and self._rules.multiline)
+
+    def resolved(self, sample: Iterable[InputFile]) -> Self:
+        if self.declared is not None:
+            return self
+        files = list(islice((file for file in sample if file.size), _FILES_SAMPLED))
+        found = (infer_names(file, self._rules, self.options.header_lines) for file in files)
+        if not (names := next(filter(None, found), None)):
+            raise ProgrammingError("There is no data to infer the fields from. Declare them.")
+        texts = self._sample(files, Fields(*(Field(name, types.STRING) for name in names)))
+        kinds = (
+            infer_type(column.combine_chunks(), self._rules.format) for column in texts.columns
+        )
+        inferred = self.with_fields(Fields(*map(Field, names, kinds)))
+        inferred._inferred = True
+        return inferred
+
+    def read(
+        self, file: InputFile, span: Span, request: Request, counts: Counter[str]
+    ) -> Iterator[pa.RecordBatch | Findings]:
+        assert self.declared is not None
+        declared, wanted, rules = self.declared, request.fields, self._rules_in(request.settings)
+        if not (layout := find_layout(file, rules, declared, self.options.header_lines)):
+            return
+        if self._inferred and len(wanted) == len(declared):
+            _refuse_new_columns(file, layout, declared)
+        checked = wanted if rules.table and not self.options.drops_bad_values else declared
+        converter = Converter(rules, layout, declared, wanted, checked)
+        parser = Parser(rules, layout, converter, force=self.policy.action is Action.FORCE)
+        lines = LineReader(file, span, self.framing)
+        yield from SpanReader(lines, layout, parser, declared, wanted, self.policy, counts).read()
+
+    def check_writable(self, fields: Fields) -> None:
+        check_levels(self._rules.dialect, fields)
+        named = self._rules.file_header
+        if named and [n.lower() for n in tidy_names(named)] != [n.lower() for n in fields.names]:
+            raise ProgrammingError(f"FILEHEADER must name the fields that are written: {fields}.")
+
+    def writer(self, stream: BinaryIO, fields: Fields) -> Writer:
+        self.check_writable(fields)
+        renderer = Renderer(self._rules_in(Settings()), fields)
+        header = renderer.header(self.options.header_lines)
+        return LineWriter(stream, self.options.codec, renderer.render, header)
+
+    def _rules_in(self, settings: Settings) -> Rules:
+        zone = parse_zone("timezone", self.options.zone_name(settings))
+        return replace(self._rules, format=replace(self._rules.format, zone=zone))
+
+    def _sample(self, files: list[InputFile], as_text: Fields) -> pa.Table:
+        """The first records of the files. The bad ones are left for a real read to report."""
+        lenient = self.with_fields(as_text)
+        lenient.policy = BadRecordPolicy(Action.IGNORE)
+        batches = []
+        for file in files:
+            rows = scanned = 0
+            for item in lenient.read(file, Span(0, file.size), Request(as_text), Counter()):
+                if isinstance(item, pa.RecordBatch):
+                    batches.append(item.slice(0, _ROWS_SAMPLED - rows))
+                    rows += batches[-1].num_rows
+                else:
+                    scanned += len(item.records)
+                if rows + scanned >= _ROWS_SAMPLED:
+                    break
+        return pa.Table.from_batches(batches, as_text.to_arrow())
+
+
+class Csv(_Delimited):
+    """CSV files, with the options of LOAD DATA in snake case.
+
+    Without `fields`, reading infers them from a sample, and writing takes those of the rows.
+    """
+
+    endings = (".csv", ".tsv", ".psv")
+
+    def __init__(self, fields: "FieldsLike | None" = None, **options: object) -> None:
+        given = GivenOptions(options)
+        rules, text = csv_rules(given), TextOptions.take(given)
+        given.refuse_unknown()
+        super().__init__(fields, rules, text)
+
+    @staticmethod
+    def from_options(fields: "FieldsLike | None", options: Mapping[str, str]) -> "Csv":
+        """The scheme for LOAD DATA, whose errors spell options in upper case."""
+        return Csv(fields, **{name.upper(): value for name, value in options.items()})
+
+
+class TextDelimited(_Delimited):
+    """Delimited text, with the properties of a `USING text` table in snake case."""
+
+    def __init__(self, fields: "FieldsLike | None" = None, **properties: object) -> None:
+        given = GivenOptions(properties)
+        header = given.take("header", options.boolean, False)
+        rules, text = table_rules(given, "text"), TextOptions.take(given, _TABLE_ADVICE)
+        given.refuse_unknown()
+        super().__init__(fields, replace(rules, header=header), text)
+
+
+class _CsvTable(_Delimited):
+    endings = (".csv", ".txt", ".tsv", ".psv")
+
+
+def from_properties(fields: FieldsLike, properties: Mapping[str, str], form: str) -> Scheme:
+    """The scheme of a "text", "csv", "hive" or "opencsv" table. Other properties are ignored."""
+    given = GivenOptions(properties)
+    text = TextOptions.take(given, _TABLE_ADVICE)
+    skipped = given.take("skip.header.line.count", _line_count, text.header_lines)
+    kind = _CsvTable if form in ("csv", "opencsv") else _Delimited
+    return kind(fields, table_rules(given, form), replace(text, header_lines=skipped))
+
+
+def _line_count(name: str, value: object) -> int:
+    return options.integer(name, value, least=0)
+
+
+def _refuse_new_columns(file: InputFile, layout: Layout, inferred: Fields) -> None:
+    if new := [name for name in layout.names if name not in inferred]:
+        raise DataError(
+            f'{file.name} has the column "{new[0]}", which the file that the fields were inferred '
+            "from lacks. Declare the fields to read."
+        )

@@ -1,0 +1,142 @@
+"""Spells batches as delimited text that reads back as the same rows."""
+
+import codecs
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace.core.casts.strings import bytes_of, joined, literal, matches, offsets_of
+from headrace.core.errors import DataError
+from headrace.core.fields import Fields
+from headrace.core.types import Field
+from headrace.schemes.csv.dialect import Blanks, Rules
+from headrace.schemes.csv.header import fixed_layout
+from headrace.schemes.csv.parser import Parser
+from headrace.schemes.csv.rows import Converter
+from headrace.schemes.csv.values import ValueWriter
+from headrace.schemes.lines.block import Block
+from headrace.schemes.lines.encodings import is_utf8
+
+
+class Renderer:
+    def __init__(self, rules: Rules, fields: Fields) -> None:
+        self._rules = rules
+        self._dialect = rules.dialect
+        self._fields = fields
+        self._line_end = (rules.framing.separator or b"\n").decode()
+        self._encoder = codecs.getincrementalencoder(rules.framing.encoding)()
+
+    def header(self, skipped: int) -> bytes:
+        """The lines that a reader skips, of which the first has the names, and then the header."""
+        if not (count := skipped + self._rules.header):
+            return b""
+        names = [
+            self._field(pa.array([field.name]), field, place == 0)[0].as_py()
+            for place, field in enumerate(self._fields)
+        ]
+        lines = [""] * count
+        lines[-1 if self._rules.header else 0] = self._dialect.delimiter.join(names)
+        return self._encoded("".join(line + self._line_end for line in lines))
+
+    def render(self, batch: pa.RecordBatch) -> pa.Array | bytes:
+        columns = [
+            self._field(self._writer(field).write(values, field.type), field, place == 0)
+            for place, (field, values) in enumerate(zip(self._fields, batch.columns, strict=True))
+        ]
+        columns[-1] = joined(columns[-1], self._line_end)
+        records = pc.binary_join_element_wise(*columns, self._dialect.delimiter)
+        if self._rules.table and self._rules.uses_anchors:
+            self._refuse_hidden_records(records, columns)
+        if is_utf8(self._rules.framing.encoding):
+            return records
+        return self._encoded(bytes_of(records).tobytes().decode())
+
+    def _writer(self, field: Field) -> ValueWriter:
+        return ValueWriter(self._dialect, self._rules.format, field.name)
+
+    def _field(self, texts: pa.Array, field: Field, first: bool) -> pa.Array:
+        dialect, null = self._dialect, self._dialect.null
+        # In quotes, an empty text is not NULL, and nor is a marker with its escape doubled.
+        can_spell_marker = not null or (bool(dialect.escape) and dialect.escape in null)
+        if not (dialect.quote and can_spell_marker):
+            self._writer(field).refuse_null_marker(texts)
+        if dialect.hive and dialect.escape:
+            return texts.fill_null(null)
+        unsafe = pc.equal(texts, null)
+        data = bytes_of(texts).tobytes()
+        special = f"{dialect.delimiter}{dialect.quote}{dialect.escape}{self._line_end}\r\n"
+        if any(character.encode() in data for character in special):
+            unsafe = pc.or_(unsafe, pc.match_substring_regex(texts, self._unsafe_anywhere()))
+        if first:
+            unsafe = pc.or_(unsafe, pc.match_substring_regex(texts, self._unsafe_first()))
+            if null and re.search(self._unsafe_first(), null):
+                null = dialect.quote + null + dialect.quote
+        if unsafe.true_count:
+            if not dialect.quote:
+                cure = "Set escape.delim" if dialect.hive else "Set a quote character"
+                raise self._writer(field).refusal(
+                    f"the delimiter {dialect.delimiter!r}, a line break or a byte order mark",
+                    f"{cure}, or use JSON or ORC.",
+                )
+            texts = pc.replace_with_mask(texts, unsafe, self._quoted(texts.filter(unsafe)))
+        return texts.fill_null(null) if texts.null_count else texts
+
+    def _unsafe_anywhere(self) -> str:
+        dialect, delimiter = self._dialect, self._dialect.delimiter
+        # Before the delimiter `::`, a value that ends in `:` would move the cut.
+        endings = [delimiter[:n] for n in range(1, len(delimiter))]
+        endings = [ending for ending in endings if (ending + delimiter).startswith(delimiter)]
+        endings += [dialect.escape] if dialect.escape else []
+        characters = literal(f"{dialect.quote}{self._line_end}\r\n")
+        return "|".join(
+            [literal(delimiter), f"[{characters}]", *(f"{literal(e)}$" for e in endings)]
+        )
+
+    def _unsafe_first(self) -> str:
+        """Values that would make their line look like a comment, or blank."""
+        comment = "#" if self._rules.comment is None else self._rules.comment
+        blank = "" if self._rules.blanks is Blanks.TABLE else "|^[ \t]*$"
+        return f"^[\ufeff{literal(comment)}]{blank}"
+
+    def _quoted(self, texts: pa.Array) -> pa.Array:
+        quote, escape = self._dialect.quote, self._dialect.escape
+        if escape:
+            # Other readers know no escapes, so they are doubled only in values that need it.
+            risky = (
+                f"{literal(escape)}([{literal(quote + escape)}]|$)|^{literal(self._dialect.null)}$"
+            )
+            doubled = pc.replace_substring(texts, escape, escape * 2)
+            texts = pc.if_else(pc.match_substring_regex(texts, risky), doubled, texts)
+        return joined(quote, pc.replace_substring(texts, quote, quote * 2), quote)
+
+    def _refuse_hidden_records(self, records: pa.Array, columns: list[pa.Array]) -> None:
+        """A line within a quoted field must not pass for a record, or the table is unreadable."""
+        several = records.filter(matches(records, r"(?s).*\n.+"))
+        if not len(several):
+            return
+        texts = pc.list_slice(pc.split_pattern(pc.utf8_slice_codeunits(several, 0, -1), "\n"), 1)
+        texts = pc.replace_substring_regex(texts.flatten(), r"\r$", "")
+        lines = joined(texts, "\n")
+        offsets = offsets_of(lines)
+        block = Block(bytes_of(lines).tobytes(), offsets, offsets[1:] - 1, 1, 0)
+        layout = fixed_layout(self._rules, self._fields)
+        converter = Converter(self._rules, layout, self._fields, Fields(), Fields())
+        parsed = Parser(self._rules, layout, converter, force=False).parse(block, True)
+        if len(parsed.anchors):
+            line = texts[parsed.anchors[0]].as_py()
+            holds = (pc.match_substring(column, f"\n{line}").true_count for column in columns)
+            field = next((f for f, n in zip(self._fields, holds, strict=True) if n), None)
+            raise self._writer(field or next(iter(self._fields))).refusal(
+                f"text with a line that would read back as a record of its own: {line[:80]!r}",
+                "Set the property multiline to true.",
+            )
+
+    def _encoded(self, text: str) -> bytes:
+        try:
+            return self._encoder.encode(text)
+        except UnicodeEncodeError as error:
+            raise DataError(
+                f"{error.object[error.start]!r} cannot be written in the ENCODING "
+                f"{self._rules.framing.encoding}. Use UTF-8."
+            ) from None

@@ -1,0 +1,52 @@
+import pytest
+
+from headrace.core.errors import DataError, ProgrammingError
+from headrace.core.fields import Fields
+from headrace.schemes.csv import Csv
+from support.files import BytesFile, read_file
+
+
+@pytest.mark.parametrize(
+    ("data", "fields"),
+    [
+        (
+            "id,zip,x,day\n1,007,1.5,2024-01-31\n\\N,,,\n",
+            "id bigint, zip string, x double, day date",
+        ),
+        ("id;price\n1;2,5\n2;3,5\n", "id bigint, price string"),
+        ("Sales, March\n\nid\tname\tok\n1\ta\ttrue\n", "id bigint, name string, ok boolean"),
+        ("Sales,,\n# note\nid,a,b\n1,x,y\n", "id bigint, a string, b string"),
+        (",name\n0,a\n", "_c0 bigint, name string"),
+        ("#,name\n1,a\n", "`#` bigint, name string"),
+        ("name\nann\nbo\n", "name string"),
+        ("tags\na;b\nc;d\ne;f\n", "tags string"),
+        ('id,note\n1,"a\nb\nc\nd"\n', "id bigint, note string"),
+        ("id,name\n", "id string, name string"),
+    ],
+)
+def test_fields_are_inferred(data, fields):
+    assert Csv().resolved([BytesFile(b""), BytesFile(data.encode())]).declared == Fields(fields)
+
+
+def test_columns_with_no_header_are_numbered():
+    outcome = read_file(Csv(header=False), BytesFile(b"1,a\n2,b\n"))
+    assert outcome.table.to_pydict() == {"_c0": [1, 2], "_c1": ["a", "b"]}
+
+
+@pytest.mark.parametrize("data", [b"id,name\n1,a,\n2,b,\n3,c,\n", b"x,y\nk,a,\nl,b,\nm,c,\n"])
+def test_a_record_is_not_taken_for_the_header(data):
+    with pytest.raises(DataError, match="line 2: the record has 3 fields"):
+        read_file(Csv(), BytesFile(data))
+
+
+def test_what_the_sample_did_not_show_is_an_error():
+    scheme = Csv().resolved([BytesFile(b"id\n1\n")])
+    with pytest.raises(DataError, match='"id" is BIGINT but holds "x"'):
+        read_file(scheme, BytesFile(b"id\nx\n"))
+    with pytest.raises(DataError, match='"extra"'):
+        read_file(scheme, BytesFile(b"id,extra\n2,a\n"))
+
+
+def test_nothing_to_infer_from():
+    with pytest.raises(ProgrammingError, match="Declare"):
+        Csv().resolved([BytesFile(b"\n")])
