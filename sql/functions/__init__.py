@@ -1,0 +1,130 @@
+"""Makes typed expressions with Hive's rules, and translates them into DuckDB with Hive's meaning."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib import import_module
+
+from headrace.core.errors import NotSupportedError, ProgrammingError, unknown_name
+from headrace.sql.expressions import Expression
+from headrace.sql.functions.aggregation import Decomposition, split_aggregate
+from headrace.sql.functions.casts import assign, cast
+from headrace.sql.functions.coercion import common_type
+from headrace.sql.functions.display import show
+from headrace.sql.functions.folding import can_fail, folded, is_deterministic
+from headrace.sql.functions.intervals import interval
+from headrace.sql.functions.kinds import IntervalType
+from headrace.sql.functions.literals import literal, number
+from headrace.sql.functions.logic import comparable, condition
+from headrace.sql.functions.python import PythonFunction, TableFunction, declared
+from headrace.sql.functions.table import FUNCTIONS, Kind, bind
+from headrace.sql.functions.translation import duckdb_type, sort_key_to_duckdb, to_duckdb
+
+__all__ = [
+    "Decomposition",
+    "IntervalType",
+    "assign",
+    "call",
+    "can_fail",
+    "cast",
+    "catalogue",
+    "common_type",
+    "comparable",
+    "condition",
+    "declared",
+    "duckdb_type",
+    "folded",
+    "interval",
+    "is_aggregate",
+    "is_deterministic",
+    "is_table_function",
+    "literal",
+    "needs_window",
+    "number",
+    "show",
+    "sort_key_to_duckdb",
+    "split_aggregate",
+    "table_function",
+    "to_duckdb",
+]
+
+Functions = Mapping[str, PythonFunction] | None
+
+_TOPICS = "arithmetic aggregates windows"
+_CLOCK_FUNCTIONS = ("current_date", "current_timestamp", "now", "unix_timestamp")
+_REFUSED = {
+    "reflect reflect2 java_method": "It calls Java. Give a Python function instead",
+    "in_file input_file_name": "Expressions have no access to files",
+    "current_user logged_in_user": "There are no user accounts",
+    "sentences ngrams context_ngrams": "Its result depends on Java's rules for breaking text",
+    "histogram_numeric": "Its result depends on the order of rows. Use width_bucket or percentile",
+    "surrogate_key monotonically_increasing_id": "Use uuid() or row_number()",
+}
+
+for _topic in _TOPICS.split():
+    import_module(f"{__name__}.{_topic}")
+
+
+def call(
+    name: str, *arguments: Expression, functions: Functions = None, now: datetime | None = None
+) -> Expression:
+    """An operator or function, applied. `now` is the statement's time, for `current_date`."""
+    if _kind(name, functions) is Kind.TABLE:
+        raise ProgrammingError(
+            f"The table function {name} gives rows, not a value. Use it in LATERAL VIEW."
+        )
+    if functions and name in functions:
+        return functions[name].bind(name, *arguments)
+    if name in _CLOCK_FUNCTIONS and not arguments:
+        arguments = (literal(now or datetime.now(UTC)),)
+    return bind(_known(name, functions), *arguments)
+
+
+def table_function(
+    name: str, *arguments: Expression, functions: Functions = None
+) -> tuple[Expression, tuple[str, ...]]:
+    """An array with an element for each row, a struct if there are several columns; their names."""
+    own = functions.get(name) if functions else None
+    if isinstance(own, TableFunction):
+        return own.bind(name, *arguments), own.columns
+    if own or FUNCTIONS[_known(name, functions)].kind is not Kind.TABLE:
+        raise ProgrammingError(f"The function {name} is not a table function, such as explode.")
+    from headrace.sql.functions.generators import Rows
+
+    rows = bind(name, *arguments)
+    assert isinstance(rows, Rows)
+    return rows.array, rows.columns
+
+
+def is_aggregate(name: str, functions: Functions = None) -> bool:
+    return _kind(name, functions) is Kind.AGGREGATE
+
+
+def is_table_function(name: str, functions: Functions = None) -> bool:
+    return _kind(name, functions) is Kind.TABLE
+
+
+def needs_window(name: str) -> bool:
+    return _kind(name, None) is Kind.WINDOW
+
+
+def catalogue() -> list[tuple[str, str, str]]:
+    """The name, signature and summary of every built-in function and operator, by name."""
+    return [
+        (name, "; ".join(function.shown(name)), function.summary)
+        for name, function in sorted(FUNCTIONS.items())
+        if function.summary
+    ]
+
+
+def _kind(name: str, functions: Functions) -> Kind | None:
+    found = (functions or {}).get(name) or FUNCTIONS.get(name)
+    return found.kind if found else None
+
+
+def _known(name: str, functions: Functions) -> str:
+    if name in FUNCTIONS:
+        return name
+    for names, reason in _REFUSED.items():
+        if name in names.split():
+            raise NotSupportedError(f"The function {name} is not supported. {reason}.")
+    raise unknown_name("function", name, [*(entry[0] for entry in catalogue()), *(functions or ())])

@@ -1,0 +1,228 @@
+"""Translates casts. DuckDB's own are used only where they mean what Hive's do."""
+
+from decimal import Decimal
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace.core import types
+from headrace.core.casts import TextFormat, from_text, to_text
+from headrace.core.errors import DataError
+from headrace.core.types import (
+    BINARY,
+    BOOLEAN,
+    DATE,
+    FLOATS,
+    INTEGERS,
+    STRING,
+    TIMESTAMP,
+    TIMESTAMP_NANOS,
+    TIMESTAMPS,
+    ArrayType,
+    CharType,
+    DataType,
+    DecimalType,
+    MapType,
+    StructType,
+    UnionType,
+    VarcharType,
+    is_numeric,
+    is_text,
+)
+from headrace.sql.expressions import Call
+from headrace.sql.functions.casts import ASSIGN, CAST, CASTS, TRY_CAST, is_lossless, union_tag
+from headrace.sql.functions.coercion import EPOCH_SECONDS
+from headrace.sql.functions.fragments import Invoke, Operand, Typed, Udf, each, given, sql, text
+from headrace.sql.functions.kinds import (
+    DAYS,
+    MICROSECONDS_A_DAY,
+    MONTHS,
+    IntervalType,
+    struct_of,
+    whole_digits,
+)
+from headrace.sql.functions.table import translator
+
+_LONGEST_SHOWN = 80
+_CLOCK_AFTER_DAY = r"^(\s*\d{4}-\d\d?-\d\d?)[ T]([01]?\d|2[0-3]):[0-5]\d[-+:.\dZ ]*$"
+# DuckDB rounds nanoseconds to the nearest microsecond, even into the next day.
+_WITHOUT_NANOS = "make_timestamp(epoch_ns($0) // 1000 - CAST(epoch_ns($0) % 1000 < 0 AS INT))"
+_SECONDS = {
+    TIMESTAMP: "CAST(epoch_us($0) AS DECIMAL(20, 0)) * 0.000001",
+    TIMESTAMP_NANOS: "CAST(epoch_ns($0) AS DECIMAL(20, 0)) * 0.000000001",
+}
+
+
+@translator(*CASTS)
+def _translate(call: Call) -> Operand:
+    return convert(call.arguments[0], call.arguments[0].type, call.type, call.name)
+
+
+def convert(value: Operand, source: DataType, target: DataType, mode: str = CAST) -> Operand:
+    if source == target:
+        return value
+    if source == types.VOID:
+        return Typed(value, target)
+    if types.is_nested(target):
+        return Typed(_nested(value, source, target, mode), target)
+    if is_text(target):
+        return _fitted(_to_text(value, source, mode), target, mode)
+    if is_text(source):
+        return _from_text(_to_text(value, source, mode), target, mode)
+    if isinstance(source, IntervalType):
+        return sql(f"$0 * {MICROSECONDS_A_DAY}", value)
+    if mode == ASSIGN and _may_change(source, target):
+        return _unchanged(value, source, target)
+    if source in TIMESTAMPS or target in TIMESTAMPS:
+        return _moment(value, source, target, mode)
+    return _number(value, source, target, mode == TRY_CAST)
+
+
+def read_texts(
+    texts: pa.Array, target: DataType, safe: bool, format: TextFormat | None = None
+) -> pa.Array:
+    values, bad = from_text(texts, target, format or TextFormat())
+    if bad is None or safe:
+        return values
+    shown = texts.filter(bad)[0].as_py()
+    shown = shown if len(shown) <= _LONGEST_SHOWN else f"{shown[:_LONGEST_SHOWN]}..."
+    if format:
+        raise DataError(f"The text {shown!r} does not match the pattern {format.timestamp!r}.")
+    finer = target == TIMESTAMP and from_text(pa.array([shown]), TIMESTAMP_NANOS)[1] is None
+    advice = "TIMESTAMP(9) keeps its digits" if finer else "TRY_CAST gives NULL for such values"
+    raise DataError(f"The text {shown!r} cannot be cast to {str(target).upper()}. {advice}.")
+
+
+def _nested(value: Operand, source: DataType, target: DataType, mode: str) -> Operand:
+    match source, target:
+        case _, UnionType():
+            tag = union_tag(source, target) or 0
+            member = convert(value, source, target.members[tag])
+            return sql(f"union_value(tag{tag} := $0)", member)
+        case ArrayType(), ArrayType():
+            return each(value, lambda item: convert(item, source.element, target.element, mode))
+        case MapType(), MapType():
+            old_entry, new_entry = (struct_of(key=m.key, value=m.value) for m in (source, target))
+            entries = each(sql("map_entries($0)", value), lambda e: convert(e, old_entry, new_entry, mode))
+            return sql("map_from_entries($0)", entries)
+    assert isinstance(source, StructType) and isinstance(target, StructType)
+    fields = [
+        convert(sql("struct_extract($0, $1)", sql("whole"), text(old.name)), old.type, new.type, mode)
+        for old, new in zip(source.fields, target.fields, strict=True)
+    ]
+    built = sql("CASE WHEN whole IS NOT NULL THEN $0 END", Typed(sql("row($all)", *fields), target))
+    return given(built, whole=value)
+
+
+def _to_text(value: Operand, source: DataType, mode: str) -> Operand:
+    if is_text(source):
+        return sql("rtrim($0, ' ')", value) if isinstance(source, CharType) else value
+    if source in FLOATS:
+        return Invoke(Udf("cast", _java_floats, (source,), STRING, batch=True), (value,))
+    if source == BINARY:
+        return given(sql("try(decode(raw))" if mode == TRY_CAST else "decode(raw)"), raw=value)
+    if isinstance(source, IntervalType):
+        spell = partial(_interval_text, source)
+        return Invoke(Udf("cast", spell, (source,), STRING), (value,))
+    if isinstance(source, DecimalType) and not whole_digits(source):
+        return sql("replace(CAST($0 AS VARCHAR), '.', '0.')", value)
+    return Typed(value, STRING)
+
+
+def _fitted(value: Operand, target: DataType, mode: str) -> Operand:
+    if not isinstance(target, CharType | VarcharType):
+        return value
+    cut = f"rpad($0, {target.length}, ' ')" if isinstance(target, CharType) else f"left($0, {target.length})"
+    if mode != ASSIGN:
+        return sql(cut, value)
+    kept = "rtrim($0, ' ')" if isinstance(target, CharType) else "$0"
+    message = f"'The text \"' || left($0, {_LONGEST_SHOWN}) || '\" is too long for {str(target).upper()}.'"
+    return sql(f"CASE WHEN length({kept}) > {target.length} THEN error({message}) ELSE {cut} END", value)
+
+
+def _from_text(value: Operand, target: DataType, mode: str) -> Operand:
+    if target == BINARY:
+        return sql("encode($0)", value)
+    if target == DATE and mode != ASSIGN:
+        value = sql(
+            "CASE WHEN strlen($0) > 10 THEN regexp_replace($0, $1, '\\1') ELSE $0 END",
+            value,
+            text(_CLOCK_AFTER_DAY),
+        )
+    read = partial(read_texts, target=target, safe=mode == TRY_CAST)
+    return Invoke(Udf(mode, read, (STRING,), target, batch=True), (value,))
+
+
+def _may_change(source: DataType, target: DataType) -> bool:
+    """Rounding to a DECIMAL's scale or a FLOAT's digits is what those types ask for."""
+    if is_lossless(source, target) or isinstance(target, DecimalType):
+        return False
+    if target in FLOATS:
+        return source in INTEGERS
+    return source not in INTEGERS and target != TIMESTAMP_NANOS
+
+
+def _unchanged(value: Operand, source: DataType, target: DataType) -> Operand:
+    there = convert(sql("stored"), source, target)
+    back = convert(there, target, source)
+    message = f"'The value ' || CAST(stored AS VARCHAR) || ' would change in {str(target).upper()}."
+    check = f"CASE WHEN $1 <> stored THEN error({message} CAST it if that is meant.') ELSE $0 END"
+    return given(sql(check, there, back), stored=value)
+
+
+def _moment(value: Operand, source: DataType, target: DataType, mode: str) -> Operand:
+    safe = mode == TRY_CAST
+    if source == DATE:
+        value, source = Typed(value, TIMESTAMP), TIMESTAMP
+    if is_numeric(target):
+        seconds = Typed(sql(_SECONDS[source], value), EPOCH_SECONDS)  # type: ignore[index]
+        return convert(sql("floor($0)", seconds) if target in INTEGERS else seconds, EPOCH_SECONDS, target, mode)
+    if is_numeric(source):
+        seconds_given = convert(value, source, EPOCH_SECONDS, mode)
+        unit, make = ("1000000", "make_timestamp") if target == TIMESTAMP else ("1000000000", "make_timestamp_ns")
+        ticks = Typed(sql(f"trunc($0 * {unit})", seconds_given), types.BIGINT, safe)
+        return sql(f"{make}($0)", ticks)
+    if source == TIMESTAMP_NANOS:
+        value = sql(_WITHOUT_NANOS, value)
+    return Typed(value, target, safe)
+
+
+def _number(value: Operand, source: DataType, target: DataType, safe: bool) -> Operand:
+    if source == DATE:
+        return _moment(value, source, target, CAST)
+    if target == BOOLEAN:
+        return sql("$0 <> 0", value)
+    if target in INTEGERS and source not in (BOOLEAN, *INTEGERS):
+        value = sql("trunc($0)", value)
+    elif source in FLOATS and isinstance(target, DecimalType):
+        # Java rounds the shortest digits that spell the number, not its binary value.
+        value = Typed(value, STRING)
+    return Typed(value, target, safe)
+
+
+def _java_floats(values: pa.Array) -> pa.Array:
+    """Java writes an exponent outside 0.001 to 10 million, and nowhere else."""
+    texts = to_text(values, types.from_arrow(values.type))
+    size = pc.abs(values)
+    outside = pc.or_(pc.less(size, 1e-3), pc.greater_equal(size, 1e7))
+    odd = pc.and_(outside, pc.and_(pc.is_finite(size), pc.not_equal(size, 0))).fill_null(False)
+    if not odd.true_count:
+        return texts
+    spelled = [_scientific(Decimal(each)) for each in texts.filter(odd).to_pylist()]
+    return pc.replace_with_mask(texts, odd, pa.array(spelled, pa.string()))
+
+
+def _scientific(number: Decimal) -> str:
+    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
+    return f"{'-' * number.is_signed()}{digits[0]}.{digits[1:] or 0}E{number.adjusted()}"
+
+
+def _interval_text(kind: IntervalType, count: int) -> str:
+    sign, count = "-" * (count < 0), abs(count)
+    if kind == MONTHS:
+        return f"{sign}{count // 12}-{count % 12}"
+    days, micros = (count, 0) if kind == DAYS else divmod(count, MICROSECONDS_A_DAY)
+    seconds, micros = divmod(micros, 10**6)
+    clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{sign}{days} {clock}.{micros:06}000"

@@ -1,0 +1,114 @@
+"""What a function translates into: DuckDB templates and Python calls, over further operands."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+from zlib import crc32
+
+from headrace.core.types import STRING, DataType
+from headrace.sql.expressions import Call, Expression, Literal
+
+
+@dataclass(frozen=True)
+class Udf:
+    """A Python function as DuckDB calls it."""
+
+    name: str
+    function: Callable[..., Any] = field(compare=False)
+    parameters: tuple[DataType, ...]
+    result: DataType
+    batch: bool = False  # It takes and gives Arrow arrays.
+    takes_nulls: bool = False  # Otherwise a NULL argument gives NULL, with no call.
+    deterministic: bool = True
+    token: str = ""  # Tells apart functions of one name and the same types.
+
+    @property
+    def key(self) -> str:
+        """Its name in DuckDB, the same in every process."""
+        identity = repr((self.name, self.token, *map(str, (*self.parameters, self.result))))
+        return f"python_{crc32(identity.encode()):08x}_{crc32(identity[::-1].encode()):08x}"
+
+
+@dataclass(frozen=True)
+class PythonCall(Call):
+    """A call of a user's function, which travels with it."""
+
+    udf: Udf
+
+
+@dataclass(frozen=True)
+class Sql:
+    """DuckDB text in which `$0` is the first operand, `$all` all and `$rest` all but the first.
+
+    A template is always our own text. What users wrote enters only as operands.
+    """
+
+    template: str
+    operands: tuple["Operand", ...]
+
+
+@dataclass(frozen=True)
+class Invoke:
+    udf: Udf
+    operands: tuple["Operand", ...]
+
+
+@dataclass(frozen=True)
+class Typed:
+    """DuckDB's own CAST or TRY_CAST."""
+
+    operand: "Operand"
+    type: DataType
+    safe: bool = False
+
+
+@dataclass(frozen=True)
+class Aggregated:
+    """The call of a DuckDB aggregate, which is where DISTINCT, FILTER and OVER attach."""
+
+    function: str
+    operands: tuple["Operand", ...]
+    where: "Operand | None" = None
+
+
+@dataclass(frozen=True)
+class With:
+    """`body`, in which each name stands for its value, or for each element of that array."""
+
+    names: tuple[str, ...]
+    values: tuple["Operand", ...]
+    body: "Operand"
+    elementwise: bool = False
+
+
+Operand = Expression | Sql | Invoke | Typed | Aggregated | With
+
+
+def sql(template: str, *operands: Operand) -> Sql:
+    return Sql(template, operands)
+
+
+def text(value: str) -> Literal:
+    return Literal(value, STRING)
+
+
+def given(body: Operand, **values: Operand) -> With:
+    """Computes each value once, for a body that refers to it as `sql(name)`."""
+    return With(tuple(values), tuple(values.values()), body)
+
+
+def each(array: Operand, change: Callable[[Operand], Operand]) -> With:
+    return With(("element",), (array,), change(sql("element")), elementwise=True)
+
+
+def parts(operand: Operand) -> tuple[Operand, ...]:
+    match operand:
+        case Sql() | Invoke():
+            return operand.operands
+        case Aggregated():
+            return (*operand.operands, operand.where) if operand.where else operand.operands
+        case Typed():
+            return (operand.operand,)
+        case With():
+            return (*operand.values, operand.body)
+    return operand.children

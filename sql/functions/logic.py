@@ -1,0 +1,223 @@
+"""Comparisons, AND, OR and NOT, and the functions that choose between values."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from headrace.core import types
+from headrace.core.errors import ProgrammingError
+from headrace.core.types import BOOLEAN, CharType, DataType, MapType
+from headrace.sql.expressions import FALSE, TRUE, Call, Expression, Literal
+from headrace.sql.functions import table
+from headrace.sql.functions.casts import cast, exactly
+from headrace.sql.functions.coercion import EPOCH_SECONDS, common_type, comparison_type
+from headrace.sql.functions.conversions import convert
+from headrace.sql.functions.forms import define
+from headrace.sql.functions.fragments import Operand, Sql, sql
+from headrace.sql.functions.kinds import members
+from headrace.sql.functions.literals import NULL, is_null
+from headrace.sql.functions.table import Mismatch, bind, translate_as, translator
+
+operator = partial(table.binder, "Operators")
+conditional = partial(table.binder, "Conditions")
+
+_COMPARISONS = {
+    "= ==": ("=", "Whether they are equal."),
+    "<> !=": ("<>", "Whether they differ."),
+    "<": ("<", "Whether the first is less."),
+    "<=": ("<=", "Whether the first is at most the second."),
+    ">": (">", "Whether the first is greater."),
+    ">=": (">=", "Whether the first is at least the second."),
+    "<=> equal_null": ("IS NOT DISTINCT FROM", "Whether they are equal, or both NULL."),
+}
+
+
+def condition(expression: Expression, where: str) -> Expression:
+    if expression.type not in (BOOLEAN, types.VOID):
+        raise ProgrammingError(f"{where} needs a BOOLEAN, not {str(expression.type).upper()}.")
+    return cast(expression, BOOLEAN)
+
+
+def comparable(*operands: Expression) -> tuple[Expression, ...]:
+    """The operands in one type. Constants give way, so that statistics can judge the column."""
+    variable = [each for each in operands if not isinstance(each, Literal)]
+    if len(variable) == 1:
+        own = variable[0].type
+        converted = [exactly(each, own) if isinstance(each, Literal) else each for each in operands]
+        if all(converted) and not _has_map(own):
+            return tuple(filter(None, converted))
+    given = [each.type for each in operands]
+    common = comparison_type(given)
+    if common is None or _has_map(common):
+        names = " with ".join(dict.fromkeys(str(each).upper() for each in given))
+        raise ProgrammingError(f"Cannot compare {names}.")
+    if common == types.DATE and any(map(types.is_text, given)):
+        common = types.TIMESTAMP  # The text may hold a time of day.
+    if common == EPOCH_SECONDS and types.TIMESTAMP_NANOS in given:
+        operands = tuple(map(_as_timestamp, operands))
+    if any(isinstance(each, CharType) for each in given) and types.is_text(common):
+        return tuple(_unpadded(cast(each, types.STRING)) for each in operands)
+    return tuple(cast(each, common) for each in operands)
+
+
+def unified(values: Sequence[Expression]) -> tuple[Expression, ...]:
+    common = common_type(value.type for value in values)
+    return tuple(cast(value, common) for value in values)
+
+
+def _has_map(data_type: DataType) -> bool:
+    return isinstance(data_type, MapType) or any(map(_has_map, members(data_type)))
+
+
+def _as_timestamp(moment: Expression) -> Expression:
+    if types.is_text(moment.type):
+        return cast(moment, types.TIMESTAMP_NANOS)
+    return cast(moment, types.TIMESTAMP) if moment.type == types.DATE else moment
+
+
+def _unpadded(text: Expression) -> Expression:
+    return text if isinstance(text, Call) and text.name == "cast" else bind("rtrim", text)
+
+
+def _compared(call: Call) -> list[Operand]:
+    own = call.arguments[0].type
+    wanted = types.STRING if isinstance(own, CharType) else own
+    return [convert(argument, own, wanted) for argument in call.arguments]
+
+
+def _define_comparison(names: str, symbol: str, summary: str) -> None:
+    name = names.split()[0]
+
+    @operator(names, "T a, T b -> boolean", summary)
+    def _bind(left: Expression, right: Expression) -> Expression:
+        return Call(name, comparable(left, right), BOOLEAN)
+
+    translator(name)(lambda call: sql(f"$0 {symbol} $1", *_compared(call)))
+
+
+def _define_connective(name: str, summary: str) -> None:
+    @operator(name, "boolean a, boolean b, ... -> boolean", summary)
+    def _bind(first: Expression, *others: Expression) -> Expression:
+        terms: list[Expression] = []
+        for term in (first, *others):
+            is_same = isinstance(term, Call) and term.name == name
+            terms += term.children if is_same else [condition(term, name.upper())]
+        return Call(name, tuple(terms), BOOLEAN) if others else terms[0]
+
+    def balanced(terms: Sequence[Expression]) -> Operand:
+        if len(terms) == 1:
+            return terms[0]
+        half = len(terms) // 2
+        return sql(f"$0 {name} $1", balanced(terms[:half]), balanced(terms[half:]))
+
+    translator(name)(lambda call: balanced(call.arguments))
+
+
+for _names, _rest in _COMPARISONS.items():
+    _define_comparison(_names, *_rest)
+_define_connective("and", "Whether all are true.")
+_define_connective("or", "Whether any is true.")
+
+
+@operator("not !", "boolean a -> boolean", "The opposite; NULL stays NULL.")
+def _not(value: Expression) -> Expression:
+    return Call("not", (condition(value, "NOT"),), BOOLEAN)
+
+
+@operator("in", "T value, T choice, ... -> boolean", "Whether the value equals any choice.")
+def _in(value: Expression, first: Expression, *others: Expression) -> Expression:
+    return Call("in", comparable(value, first, *others), BOOLEAN)
+
+
+@operator("between", "T value, T low, T high -> boolean", "Whether low <= value <= high.")
+def _between(value: Expression, low: Expression, high: Expression) -> Expression:
+    return bind("and", bind(">=", value, low), bind("<=", value, high))
+
+
+@conditional("isnull", "any value -> boolean", "Whether the value is NULL.")
+def _isnull(value: Expression) -> Expression:
+    return Call("isnull", (value,), BOOLEAN)
+
+
+@conditional("isnotnull", "any value -> boolean", "Whether the value is not NULL.")
+def _isnotnull(value: Expression) -> Expression:
+    return _not(_isnull(value))
+
+
+@conditional("istrue", "boolean value -> boolean", "Whether the value is true. Never NULL.")
+def _istrue(value: Expression) -> Expression:
+    return bind("<=>", condition(value, "IS TRUE"), TRUE)
+
+
+@conditional("isfalse", "boolean value -> boolean", "Whether the value is false. Never NULL.")
+def _isfalse(value: Expression) -> Expression:
+    return bind("<=>", condition(value, "IS FALSE"), FALSE)
+
+
+@conditional("if", "boolean test, T then, T otherwise -> T", "`then` if the test is true.")
+def _if(test: Expression, then: Expression, otherwise: Expression) -> Expression:
+    values = unified([then, otherwise])
+    return Call("if", (condition(test, "IF"), *values), values[0].type)
+
+
+@conditional(
+    "case", "boolean test, T value, ..., T otherwise -> T", "The value of the first true test."
+)
+def _case(*arguments: Expression) -> Expression:
+    if len(arguments) < 2:
+        raise Mismatch
+    *pairs, otherwise = arguments if len(arguments) % 2 else (*arguments, NULL)
+    *values, otherwise = unified([*pairs[1::2], otherwise])
+    pairs[::2], pairs[1::2] = [condition(test, "WHEN") for test in pairs[::2]], values
+    return Call("case", (*pairs, otherwise), otherwise.type)
+
+
+@translator("case", "if")
+def _translate_case(call: Call) -> Operand:
+    last = len(call.arguments) - 1
+    branches = " ".join(f"WHEN ${index} THEN ${index + 1}" for index in range(0, last, 2))
+    return Sql(f"CASE {branches} ELSE ${last} END", call.arguments)
+
+
+@conditional("coalesce nvl ifnull", "T value, ... -> T", "The first value that is not NULL.")
+def _coalesce(first: Expression, *others: Expression) -> Expression:
+    values = unified([first, *others])
+    return Call("coalesce", values, values[0].type) if others else first
+
+
+@conditional("nvl2", "any test, T then, T otherwise -> T", "`then` if the test is not NULL.")
+def _nvl2(test: Expression, then: Expression, otherwise: Expression) -> Expression:
+    return _if(_isnull(test), otherwise, then)
+
+
+@conditional("nullif", "T a, T b -> T", "NULL if they are equal, and otherwise the first.")
+def _nullif(value: Expression, other: Expression) -> Expression:
+    left, right = comparable(value, other)
+    if left is value and not isinstance(value.type, CharType):
+        return Call("nullif", (left, right), value.type)
+    return _if(bind("=", left, right), NULL, value)
+
+
+def _define_extreme(name: str) -> None:
+    @conditional(name, "T a, T b, ... -> T", f"The {name} value, skipping NULLs.")
+    def _bind(first: Expression, second: Expression, *others: Expression) -> Expression:
+        given = [first, second, *others]
+        mixed = len({types.is_text(each.type) for each in given if not is_null(each)}) > 1
+        values = comparable(*given) if mixed else unified(given)
+        return Call(name, values, values[0].type)
+
+    translate_as(name, f"{name}($all)")
+
+
+_define_extreme("greatest")
+_define_extreme("least")
+translate_as("not", "NOT $0")
+translate_as("isnull", "$0 IS NULL")
+translate_as("coalesce", "coalesce($all)")
+translate_as("nullif", "CASE WHEN $0 = $1 THEN NULL ELSE $0 END")
+translator("in")(lambda call: sql("$0 IN ($rest)", *_compared(call)))
+
+define("Conditions", "assert_true", "NULL if the test is true, and otherwise an error.", {
+    "boolean test, string message = 'An assert_true() failed.' -> void":
+        "CASE WHEN $0 THEN NULL ELSE error(coalesce($1, 'NULL')) END",
+})  # fmt: skip
+define("Conditions", "raise_error", "Fails the query.", {"string message -> void": "error($0)"})

@@ -1,0 +1,110 @@
+"""The table of functions. The modules by topic fill it as they are imported."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from inspect import CO_VARARGS
+from typing import Any, TypeVar
+
+from headrace.core.errors import ProgrammingError
+from headrace.sql.expressions import Expression, Literal
+from headrace.sql.functions.fragments import Operand, Sql
+
+Binder = Callable[..., Expression]
+Translator = Callable[[Any], Operand]
+_B = TypeVar("_B", bound=Binder)
+_T = TypeVar("_T", bound=Translator)
+
+
+class Kind(Enum):
+    SCALAR = "scalar"
+    AGGREGATE = "aggregate"
+    WINDOW = "window"
+    TABLE = "table"
+
+
+@dataclass(frozen=True)
+class Function:
+    names: tuple[str, ...]  # The first is the one in plans.
+    signatures: tuple[str, ...]  # Each is "parameters -> result".
+    summary: str  # Empty for one that only plans use.
+    bind: Binder
+    kind: Kind
+    topic: str
+
+    def shown(self, name: str) -> list[str]:
+        parts = (signature.rpartition("->") for signature in self.signatures)
+        return [f"{name}({parameters.strip()}) ->{result}" for parameters, _, result in parts]
+
+
+FUNCTIONS: dict[str, Function] = {}
+TRANSLATORS: dict[str, Translator] = {}
+
+
+class Mismatch(Exception):
+    """Raised by a binder whose arguments fit none of its signatures; `bind` words the error."""
+
+
+def register(function: Function) -> None:
+    for name in function.names:
+        assert name not in FUNCTIONS, f"{name} is defined twice"
+        FUNCTIONS[name] = function
+
+
+def binder(
+    topic: str, names: str, signatures: str, summary: str, kind: Kind = Kind.SCALAR
+) -> Callable[[_B], _B]:
+    """Enters a function whose types need code. `signatures` is only shown; `;` separates them."""
+
+    def enter(bind: _B) -> _B:
+        shown = tuple(signatures.split("; "))
+        register(Function(tuple(names.split()), shown, summary, bind, kind, topic))
+        return bind
+
+    return enter
+
+
+def translator(*names: str) -> Callable[[_T], _T]:
+    def enter(translate: _T) -> _T:
+        TRANSLATORS.update(dict.fromkeys(names, translate))
+        return translate
+
+    return enter
+
+
+def translate_as(name: str, template: str) -> None:
+    TRANSLATORS[name] = lambda call: Sql(template, call.arguments)
+
+
+def bind(name: str, *arguments: Expression) -> Expression:
+    """The built-in function of that name, applied."""
+    function = FUNCTIONS[name]
+    try:
+        if not _takes(function.bind, len(arguments)):
+            raise Mismatch
+        return function.bind(*arguments)
+    except Mismatch:
+        given = ", ".join(str(argument.type) for argument in arguments)
+        wanted = " or ".join(f"({each.rpartition('->')[0].strip()})" for each in function.signatures)
+        subject = f"The function {name}" if name.isidentifier() else f"The operator {name}"
+        raise ProgrammingError(f"{subject} cannot take ({given}). It takes {wanted}.") from None
+
+
+def constant(expression: Expression, what: str) -> Any:
+    """The value of an argument that must be known when the query is planned."""
+    from headrace.sql.functions.folding import folded
+
+    value = folded(expression)
+    if not isinstance(value, Literal):
+        raise ProgrammingError(f"{what} must be a constant.")
+    return value.value
+
+
+def _takes(function: Binder, count: int) -> bool:
+    # A partial is called with all the arguments as they come, and checks them itself.
+    code = getattr(function, "__code__", None)
+    if code is None:
+        return True
+    variadic = bool(code.co_flags & CO_VARARGS)
+    least = code.co_argcount - len(function.__defaults__ or ())
+    return least <= count and (variadic or count <= code.co_argcount)

@@ -1,0 +1,134 @@
+"""DuckDB, set up to compute one stage and do nothing else."""
+
+import re
+from collections.abc import Iterable
+from inspect import Parameter, Signature
+from os import PathLike, fspath
+from weakref import WeakKeyDictionary
+
+import duckdb
+
+from headrace.core.errors import (
+    CancelledError,
+    DataError,
+    Error,
+    InternalError,
+    NotSupportedError,
+    OperationalError,
+)
+from headrace.core.settings import Settings
+from headrace.core.types import BOOLEAN
+from headrace.sql.expressions import Expression
+from headrace.sql.functions.fragments import Udf
+from headrace.sql.functions.kinds import duckdb_name
+from headrace.sql.functions.translation import udfs_in
+from headrace.sql.functions.udfs import arrow_function, failure_in
+
+_HIVE_NAMES = {
+    "INT8": "TINYINT",
+    "INT16": "SMALLINT",
+    "INT32": "INT",
+    "INTEGER": "INT",
+    "INT64": "BIGINT",
+    "INT128": "DECIMAL",
+    "HUGEINT": "DECIMAL",
+    "VARCHAR": "STRING",
+    "BLOB": "BINARY",
+    "TIMESTAMP_NS": "TIMESTAMP(9)",
+}
+_REWORDINGS = (
+    (r"(?s)\s*\n\s*LINE \d+:.*", ""),
+    (r" when casting from source column \w+", ""),
+    (r"^Type \w+ with value (\S+) can't be cast .* type (\S+)", r"The value \1 does not fit in \2."),
+    (r'^Casting value "(.*)" to type (\S+) failed.*', r"The value \1 does not fit in \2."),
+    (r"^(?:Could not|Failed to) cast (?:decimal )?value (\S+) to (?:type )?(\S+).*",
+     r"The value \1 does not fit in \2."),
+    (r'^Could not convert string "(.*)" to (DECIMAL\S+).*', r"The value \1 does not fit in \2."),
+    (r"^(Overflow in \w+ of .*\))[!.].*", r"\1. CAST an operand to a wider type."),
+    (r"^Failure in decode.*", "A BINARY value is not UTF-8 text."),
+    (rf"\b({'|'.join(_HIVE_NAMES)})\b(?!\()", lambda found: _HIVE_NAMES[found[1]]),
+)  # fmt: skip
+_DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
+
+_prepared: WeakKeyDictionary[duckdb.DuckDBPyConnection, set[str]] = WeakKeyDictionary()
+
+
+def connect(
+    settings: Settings, spill_folder: str | PathLike[str] | None
+) -> duckdb.DuckDBPyConnection:
+    """One thread, bounded memory, and no way to files, extensions or Python's variables."""
+    connection = duckdb.connect(
+        config={
+            "threads": 1,
+            "memory_limit": f"{settings.memory_bytes}B",
+            "temp_directory": fspath(spill_folder or ""),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "allow_community_extensions": False,
+        }
+    )
+    connection.execute(
+        "SET python_enable_replacements = false; SET enable_progress_bar = false;"
+        " SET TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true"
+    )
+    return connection
+
+
+def python_functions_in(expressions: Iterable[Expression]) -> tuple[Udf, ...]:
+    """What `prepare` must register before DuckDB can compute these."""
+    return tuple({udf.key: udf for udf in udfs_in(expressions)}.values())
+
+
+def prepare(connection: duckdb.DuckDBPyConnection, python_functions: Iterable[Udf]) -> None:
+    known = _prepared.setdefault(connection, set())
+    for udf in python_functions:
+        if udf.key not in known:
+            _register(connection, udf)
+            known.add(udf.key)
+
+
+def translate_error(error: BaseException) -> Error:
+    """The error in the user's terms. Raise it without `from`: it carries its own cause."""
+    if found := error if isinstance(error, Error) else failure_in(str(error)):
+        found.__suppress_context__ = True
+        return found
+    translated = _translated(error)
+    translated.__cause__ = error if isinstance(translated, InternalError) else None
+    return translated
+
+
+def _register(connection: duckdb.DuckDBPyConnection, udf: Udf) -> None:
+    parameters = [connection.sqltype(duckdb_name(each)) for each in udf.parameters or (BOOLEAN,)]
+    function = arrow_function(udf)
+    function.__signature__ = Signature(  # type: ignore[attr-defined]
+        [Parameter(f"column{i}", Parameter.POSITIONAL_ONLY) for i in range(len(parameters))]
+    )
+    connection.create_function(  # type: ignore[call-overload]
+        udf.key,
+        function,
+        parameters,
+        connection.sqltype(duckdb_name(udf.result)),
+        type="arrow",
+        null_handling="special",
+        side_effects=not udf.deterministic,
+    )
+
+
+def _translated(error: BaseException) -> Error:
+    message = re.sub(r"^[A-Za-z ]+ Error: ", "", str(error))
+    if isinstance(error, duckdb.InterruptException):
+        return CancelledError("The query was cancelled.")
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return OperationalError(
+            "A task ran out of memory. Raise headrace.memory_bytes, or headrace.buckets so that"
+            " each task has fewer rows."
+        )
+    if "Max expression depth" in message:
+        return NotSupportedError("An expression is nested too deeply. Split it over subqueries.")
+    if isinstance(error, duckdb.IOException):
+        return OperationalError(f"A task could not spill to disk: {message}")
+    if not isinstance(error, _DATA_ERRORS):
+        return InternalError(f"A stage could not be computed: {error}")
+    for pattern, replacement in _REWORDINGS:
+        message = re.sub(pattern, replacement, message)  # type: ignore[call-overload]
+    return DataError(message)
