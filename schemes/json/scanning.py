@@ -34,7 +34,8 @@ def outside_strings(data: np.ndarray) -> np.ndarray:
     """Which bytes follow an even number of unescaped quotes, counting themselves."""
     quotes = np.zeros(len(data) // 64 * 64 + 64, bool)
     np.equal(data, QUOTE, out=quotes[: len(data)])
-    quotes[_escaped(data)] = False
+    if (slashes := data == BACKSLASH).any():
+        quotes[1 : len(data) + 1] &= ~_escaping(slashes)
     # A running XOR, 64 bytes to the word: first within each word, then carried across them.
     words = np.packbits(quotes, bitorder="little").view("<u8")
     for shift in (1, 2, 4, 8, 16, 32):
@@ -43,14 +44,24 @@ def outside_strings(data: np.ndarray) -> np.ndarray:
     return np.unpackbits((~words).view(np.uint8), count=len(data), bitorder="little").view(bool)
 
 
-def _escaped(data: np.ndarray) -> np.ndarray:
-    """The positions after each run of an odd number of backslashes."""
-    slashes = data == BACKSLASH
-    if not slashes.any():
-        return np.empty(0, int)
-    edges = np.flatnonzero(np.diff(slashes, prepend=False, append=False))
-    starts, stops = edges[0::2], edges[1::2]
-    return stops[(stops - starts) & 1 == 1]
+def _escaping(slashes: np.ndarray) -> np.ndarray:
+    """The backslashes, less the last of each run of even length."""
+    doubled = np.flatnonzero(slashes[1:] & slashes[:-1]) + 1
+    # Neighbours in `doubled` are in one run, of which they are all but the first.
+    lasts = np.flatnonzero(np.diff(doubled, append=-1) != 1)
+    slashes[doubled[lasts[np.diff(lasts, prepend=-1) & 1 == 1]]] = False
+    return slashes
+
+
+def compact(texts: pa.StringArray) -> pa.StringArray:
+    """JSON texts, without the spaces between their tokens."""
+    data, offsets = bytes_of(texts), offsets_of(texts)
+    spaces = (data <= SPACE) & (data != NEWLINE) & outside_strings(data)
+    if not spaces.any():
+        return texts
+    offsets = offsets - offsets[0]
+    offsets = offsets - np.searchsorted(np.flatnonzero(spaces), offsets)
+    return binary_array(data[~spaces], offsets).view(texts.type)
 
 
 def unescaped(texts: pa.StringArray) -> pa.StringArray:
@@ -59,7 +70,8 @@ def unescaped(texts: pa.StringArray) -> pa.StringArray:
     if not slashes.any():
         return texts
     offsets = offsets_of(texts)
-    escaped = np.diff(np.searchsorted(np.flatnonzero(slashes), offsets - offsets[0])) > 0
+    # This may also pick an empty text, which does no harm.
+    escaped = np.logical_or.reduceat(np.append(slashes, False), offsets[:-1] - offsets[0])
     records = joined(pc.binary_join_element_wise('{"s":"', texts.filter(escaped), '"}\n', ""))
     decoded = pyarrow.json.read_json(
         pa.BufferReader(records),

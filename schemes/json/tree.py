@@ -6,7 +6,16 @@ import pyarrow.compute as pc
 
 from headrace.core.casts.strings import bytes_of
 from headrace.schemes.json import scanning
-from headrace.schemes.json.scanning import ARRAY, ARRAY_END, COLON, COMMA, NEWLINE, OBJECT, QUOTE
+from headrace.schemes.json.scanning import (
+    ARRAY,
+    ARRAY_END,
+    COLON,
+    COMMA,
+    NEWLINE,
+    OBJECT,
+    QUOTE,
+    SPACE,
+)
 from headrace.schemes.json.syntax import MAX_DEPTH, TOO_DEEP, why_malformed
 from headrace.schemes.lines.block import substrings
 
@@ -25,14 +34,13 @@ class Tree:
         """The lines are `well_spelled`. Those that are no records after all end in `faults`."""
         self.faults: dict[int, str] = {}  # By line index.
         self._lines = lines
-        # A mark is a punctuation character, or the start of the text. `after` is what follows it.
-        self._data, after = _compacted(bytes_of(lines))
-        marks = self._data[after - 1] if len(lines) else np.array([NEWLINE], np.uint8)
-        self._line_starts = after[marks == NEWLINE]
-        after, marks, depths = self._balanced(after, marks)
-        leads = self._find_nodes(after, marks, depths)
+        self._data, places = _find_marks(lines)
+        marks = self._data[places] if len(lines) else np.array([NEWLINE], np.uint8)
+        self._line_starts = places[marks == NEWLINE] + 1
+        places, marks, depths = self._balanced(places, marks)
+        leads = self._find_nodes(places, marks, depths)
         self._link_children(marks, leads)
-        self._read_keys(after, marks, leads, lower_keys)
+        self._read_keys(places, marks, leads, lower_keys)
 
     def roots(self) -> np.ndarray:
         """The node of each line; ABSENT for those with a fault."""
@@ -73,11 +81,21 @@ class Tree:
         texts = substrings(self._data, starts, stops).view(pa.string())
         if quoted.all():
             return scanning.unescaped(texts)
+        if (containers := scanning.opens(kinds)).any():
+            texts = pc.replace_with_mask(
+                texts, containers, scanning.compact(texts.filter(containers))
+            )
         if quoted.any():
             return pc.replace_with_mask(texts, quoted, scanning.unescaped(texts.filter(quoted)))
         return texts
 
-    def _balanced(self, after: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _after(self, places: np.ndarray) -> np.ndarray:
+        """Where the token after each of these marks starts."""
+        after = places + 1
+        after += self._data.take(after) == SPACE
+        return after
+
+    def _balanced(self, places: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, ...]:
         """The marks of the lines that close all that they open, and the depth after each."""
         depths = scanning.depths(marks)
         newlines = np.flatnonzero(marks == NEWLINE)
@@ -93,26 +111,26 @@ class Tree:
             self.faults.update(dict.fromkeys(too_deep.tolist(), TOO_DEEP))
         self._root_count = len(self._lines) - len(self.faults)
         if not self.faults:
-            return after, marks, depths.astype(np.uint8)
+            return places, marks, depths.astype(np.uint8)
         sound = np.ones(len(newlines), bool)
         sound[list(self.faults)] = False
         kept = np.repeat(sound, lengths)
-        return after[kept], marks[kept], depths.astype(np.uint8)[kept]
+        return places[kept], marks[kept], depths.astype(np.uint8)[kept]
 
-    def _find_nodes(self, after: np.ndarray, marks: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    def _find_nodes(self, places: np.ndarray, marks: np.ndarray, depths: np.ndarray) -> np.ndarray:
         """Sets the kind and the extent of each node, and returns the mark that leads to it."""
         this, following = marks[:-1], marks[1:]
         leading = (this == COLON) | (this == NEWLINE) | ((this == COMMA) & (following != COLON))
         arrays = np.flatnonzero(this == ARRAY)
-        leading[arrays] = self._data[after[arrays]] != ARRAY_END
+        leading[arrays] = self._data[self._after(places[arrays])] != ARRAY_END
         leads = _by_level(leading, depths)
-        self._starts = after[leads]
-        self._stops = after[1:][leads] - 1
+        self._starts = self._after(places[leads])
+        self._stops = places[1:][leads]
         self.kinds = np.append(self._data[self._starts], np.uint8(NULL))  # The first byte of each.
         # Level by level, the nth bracket to close belongs to the nth container.
         containers = np.flatnonzero(scanning.opens(self.kinds))
         closers = _by_level(scanning.closes(marks), depths)
-        self._stops[containers] = after[closers]
+        self._stops[containers] = places[closers] + 1
         mismatched = (marks[closers] == ARRAY_END) != (self.kinds[containers] == ARRAY)
         self._malformed(self.lines_of(containers[mismatched]))
         self._starts, self._stops = (np.append(x, np.int32(0)) for x in (self._starts, self._stops))
@@ -123,7 +141,8 @@ class Tree:
         keyed = lead == COLON
         is_eldest = (lead == ARRAY) | (keyed & (marks[leads - 1] == OBJECT))
         eldest = np.flatnonzero(is_eldest)
-        parents = np.flatnonzero(scanning.opens(self.kinds) & (self._stops - self._starts > 2))
+        containers = np.flatnonzero(scanning.opens(self.kinds))
+        parents = containers[~scanning.closes(self._data[self._after(self._starts[containers])])]
         self.eldest = np.zeros(len(self.kinds), np.int32)
         self.eldest[parents] = eldest
         self.sizes = np.zeros(len(self.kinds), np.int32)
@@ -133,11 +152,11 @@ class Tree:
         self._malformed(self.lines_of(unlike))
 
     def _read_keys(
-        self, after: np.ndarray, marks: np.ndarray, leads: np.ndarray, lower: bool
+        self, places: np.ndarray, marks: np.ndarray, leads: np.ndarray, lower: bool
     ) -> None:
         """Sets `keys`, which lists each once, and the index in it of each member's key."""
         colons = np.flatnonzero(marks == COLON)
-        spelled = substrings(self._data, after[colons - 1] + 1, after[colons] - 2)
+        spelled = substrings(self._data, self._after(places[colons - 1]) + 1, places[colons] - 1)
         spellings = spelled.view(pa.string()).dictionary_encode()
         keys = scanning.unescaped(spellings.dictionary)
         distinct = (pc.utf8_lower(keys) if lower else keys).dictionary_encode()
@@ -159,15 +178,18 @@ class Tree:
             self.faults[line] = why_malformed(self._lines[line].as_py())
 
 
-def _compacted(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The text without spaces between tokens, and the position after each mark in that."""
+def _find_marks(lines: pa.BinaryArray) -> tuple[np.ndarray, np.ndarray]:
+    """The text, and the places of its marks: the punctuation, and a line end at -1.
+
+    The only spaces left between tokens are single ones after marks, as many writers put them.
+    """
+    data = bytes_of(lines)
     outside = scanning.outside_strings(data)
-    marks = scanning.punctuation(data) & outside
-    spaces = (data <= scanning.SPACE) & outside & ~marks
-    if spaces.any():
-        data = data[~spaces]
-        marks = scanning.punctuation(data) & scanning.outside_strings(data)
-    return data, np.flatnonzero(np.append(True, marks)).astype(np.int32)
+    marks = np.append(True, scanning.punctuation(data) & outside)
+    spaces = (data <= SPACE) & outside & ~marks[1:]
+    if spaces.any() and (spaces & ~(marks[:-1] & (data == SPACE))).any():
+        return _find_marks(scanning.compact(lines))
+    return data, np.flatnonzero(marks).astype(np.int32) - 1
 
 
 def _by_level(chosen: np.ndarray, depths: np.ndarray) -> np.ndarray:
