@@ -6,6 +6,7 @@ type, and equal values of them hash alike.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -36,11 +37,24 @@ class Column(Expression):
     type: DataType
     id: int = field(default_factory=lambda: next(_ids))
 
+    def __hash__(self) -> int:
+        return self.id
+
 
 @dataclass(frozen=True)
 class Literal(Expression):
     value: Any  # None, or a Python value as `core.values` defines them.
     type: DataType
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Literal) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[Any, DataType]:
+        # As constants, 0.0 and -0.0 differ, and NaN is itself.
+        return self.value.hex() if isinstance(self.value, float) else self.value, self.type
 
 
 @dataclass(frozen=True)
@@ -55,6 +69,18 @@ class Call(Expression):
     name: str
     arguments: tuple[Expression, ...]
     type: DataType
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Another process hashes text differently.
+        return {name: value for name, value in vars(self).items() if name != "_hash"}
+
+    @cached_property
+    def _hash(self) -> int:
+        """Kept, or looking up each part of a deep expression would take quadratic time."""
+        return hash((self.name, self.arguments, self.type))
 
     @property
     def children(self) -> tuple[Expression, ...]:

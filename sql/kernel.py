@@ -24,6 +24,13 @@ from headrace.sql.functions.kinds import duckdb_name
 from headrace.sql.functions.translation import udfs_in
 from headrace.sql.functions.udfs import arrow_function, failure_in
 
+# Our planner has chosen join order and build sides from real sizes, which streams hide from
+# DuckDB. The others may read an input twice, and a stream can be read only once.
+_UNWANTED_OPTIMIZERS = (
+    "join_order,build_side_probe_side,common_subplan,late_materialization,window_self_join,"
+    "self_join_aggregate,top_n_window_elimination,distinct_aggregate_rewrite,grouping_sets,"
+    "partial_aggregate_pushdown"
+)
 _HIVE_NAMES = {
     "INT8": "TINYINT",
     "INT16": "SMALLINT",
@@ -48,7 +55,7 @@ _REWORDINGS = (
     (r"^Failure in decode.*", "A BINARY value is not UTF-8 text."),
     (rf"\b({'|'.join(_HIVE_NAMES)})\b(?!\()", lambda found: _HIVE_NAMES[found[1]]),
 )  # fmt: skip
-_DATA_ERRORS = (duckdb.DataError, duckdb.InvalidInputException)
+_DATA_ERRORS = ("conversion", "out of range", "invalid input", "divide by zero", "decimal")
 
 _prepared: WeakKeyDictionary[duckdb.DuckDBPyConnection, set[str]] = WeakKeyDictionary()
 
@@ -68,7 +75,8 @@ def connect(
         }
     )
     connection.execute(
-        "SET python_enable_replacements = false; SET enable_progress_bar = false;"
+        f"SET disabled_optimizers = '{_UNWANTED_OPTIMIZERS}';"
+        " SET python_enable_replacements = false; SET enable_progress_bar = false;"
         " SET TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true"
     )
     return connection
@@ -115,19 +123,21 @@ def _register(connection: duckdb.DuckDBPyConnection, udf: Udf) -> None:
 
 
 def _translated(error: BaseException) -> Error:
-    message = re.sub(r"^[A-Za-z ]+ Error: ", "", str(error))
-    if isinstance(error, duckdb.InterruptException):
+    # A failure in the middle of a stream arrives as Arrow's error, with only DuckDB's text.
+    kind, _, message = str(error).partition(" Error: ")
+    kind = kind.rpartition(": ")[2].lower()
+    if kind == "interrupt":
         return CancelledError("The query was cancelled.")
-    if isinstance(error, duckdb.OutOfMemoryException):
+    if kind == "out of memory":
         return OperationalError(
             "A task ran out of memory. Raise headrace.memory_bytes, or headrace.buckets so that"
             " each task has fewer rows."
         )
     if "Max expression depth" in message:
         return NotSupportedError("An expression is nested too deeply. Split it over subqueries.")
-    if isinstance(error, duckdb.IOException):
+    if kind == "io":
         return OperationalError(f"A task could not spill to disk: {message}")
-    if not isinstance(error, _DATA_ERRORS):
+    if kind not in _DATA_ERRORS:
         return InternalError(f"A stage could not be computed: {error}")
     for pattern, replacement in _REWORDINGS:
         message = re.sub(pattern, replacement, message)  # type: ignore[call-overload]

@@ -16,7 +16,7 @@ from headrace.sql.functions.kinds import IntervalType
 from headrace.sql.functions.literals import literal, number
 from headrace.sql.functions.logic import comparable, condition
 from headrace.sql.functions.python import PythonFunction, TableFunction, declared
-from headrace.sql.functions.table import FUNCTIONS, Kind, bind
+from headrace.sql.functions.table import FUNCTIONS, Kind, Rows, bind
 from headrace.sql.functions.translation import duckdb_type, sort_key_to_duckdb, to_duckdb
 
 __all__ = [
@@ -49,7 +49,10 @@ __all__ = [
 
 Functions = Mapping[str, PythonFunction] | None
 
-_TOPICS = "arithmetic aggregates windows"
+_TOPICS = (
+    "arithmetic mathematics text formatting matching encodings dates date_formats containers"
+    " documents aggregates statistics windows generators"
+)
 _CLOCK_FUNCTIONS = ("current_date", "current_timestamp", "now", "unix_timestamp")
 _REFUSED = {
     "reflect reflect2 java_method": "It calls Java. Give a Python function instead",
@@ -57,6 +60,8 @@ _REFUSED = {
     "current_user logged_in_user": "There are no user accounts",
     "sentences ngrams context_ngrams": "Its result depends on Java's rules for breaking text",
     "histogram_numeric": "Its result depends on the order of rows. Use width_bucket or percentile",
+    "xpath xpath_boolean xpath_double xpath_float xpath_int xpath_long xpath_number xpath_short"
+    " xpath_string aes_encrypt aes_decrypt": "Give a Python function instead",
     "surrogate_key monotonically_increasing_id": "Use uuid() or row_number()",
 }
 
@@ -88,8 +93,6 @@ def table_function(
         return own.bind(name, *arguments), own.columns
     if own or FUNCTIONS[_known(name, functions)].kind is not Kind.TABLE:
         raise ProgrammingError(f"The function {name} is not a table function, such as explode.")
-    from headrace.sql.functions.generators import Rows
-
     rows = bind(name, *arguments)
     assert isinstance(rows, Rows)
     return rows.array, rows.columns

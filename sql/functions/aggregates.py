@@ -72,7 +72,9 @@ def _wide_sum(call: AggregateCall) -> AggregateCall:
 def _avg(value: Expression) -> Expression:
     value = as_number(value)
     if isinstance(value.type, DecimalType):
-        return AggregateCall("avg", (value,), bounded(value.type.precision + 4, value.type.scale + 4))
+        return AggregateCall(
+            "avg", (value,), bounded(value.type.precision + 4, value.type.scale + 4)
+        )
     return AggregateCall("avg", (value,), DOUBLE)
 
 
@@ -157,8 +159,16 @@ _define_extreme("max", "greatest")
 _define_end("first", "first first_value any_value")
 _define_end("last", "last last_value")
 
-define("collect_list array_agg", "The values but NULLs, in any order.", {"T value -> array<T>": _collect})
-define("collect_set", "The distinct values but NULL, in any order.", {"T value -> array<T>": _collect_set})
+define(
+    "collect_list array_agg",
+    "The values but NULLs, in any order.",
+    {"T value -> array<T>": _collect},
+)
+define(
+    "collect_set",
+    "The distinct values but NULL, in any order.",
+    {"T value -> array<T>": _collect_set},
+)
 SPLITTERS["collect_list"] = _split_collect
 SPLITTERS["collect_set"] = lambda call: bind("array_distinct", _split_collect(call))
 

@@ -28,7 +28,9 @@ def split_aggregate(call: AggregateCall) -> Decomposition | None:
     if (nested := _nested(call)) is None:
         return None
     merges = _named(_outermost(nested))
-    partials = _named([inner for merge in merges for part in merge.children for inner in _outermost(part)])
+    partials = _named(
+        [inner for merge in merges for part in merge.children for inner in _outermost(part)]
+    )
     return Decomposition(
         tuple((column, partial) for partial, column in partials.items()),
         tuple(

@@ -76,7 +76,9 @@ def exactly(constant: Literal, target: DataType) -> Literal | None:
     if value is None or source == target:
         return Literal(value, target)
     if is_text(source) and is_text(target):
-        return _same_text(value.rstrip(" ") if isinstance(source, types.CharType) else value, target)
+        return _same_text(
+            value.rstrip(" ") if isinstance(source, types.CharType) else value, target
+        )
     if is_text(source) and not is_nested(target) and not isinstance(target, IntervalType):
         return _read_exactly(value, target)
     if is_numeric(source) and is_numeric(target):
@@ -100,7 +102,9 @@ def _converted(name: str, expression: Expression, target: DataType) -> Expressio
     if not _is_possible(source, target, name):
         hint = " Use tjson() to spell it as JSON." if is_nested(source) and is_text(target) else ""
         verb = "stored as" if name == ASSIGN else "cast to"
-        raise ProgrammingError(f"{str(source).upper()} cannot be {verb} {str(target).upper()}.{hint}")
+        raise ProgrammingError(
+            f"{str(source).upper()} cannot be {verb} {str(target).upper()}.{hint}"
+        )
     call = Call(name, (expression,), target)
     if not isinstance(expression, Literal):
         return call
@@ -163,7 +167,9 @@ def _same_number(value: Any, target: DataType) -> Literal | None:
     if not isinstance(target, DecimalType):
         whole = int(number)
         return Literal(whole, target) if whole == number and fits(whole, target) else None
-    scaled = number.quantize(Decimal(f"1e-{target.scale}"), context=Context(target.precision, traps=[]))
+    scaled = number.quantize(
+        Decimal(f"1e-{target.scale}"), context=Context(target.precision, traps=[])
+    )
     return Literal(scaled or scaled.copy_abs(), target) if scaled == number else None
 
 

@@ -104,11 +104,15 @@ def _nested(value: Operand, source: DataType, target: DataType, mode: str) -> Op
             return each(value, lambda item: convert(item, source.element, target.element, mode))
         case MapType(), MapType():
             old_entry, new_entry = (struct_of(key=m.key, value=m.value) for m in (source, target))
-            entries = each(sql("map_entries($0)", value), lambda e: convert(e, old_entry, new_entry, mode))
+            entries = each(
+                sql("map_entries($0)", value), lambda e: convert(e, old_entry, new_entry, mode)
+            )
             return sql("map_from_entries($0)", entries)
     assert isinstance(source, StructType) and isinstance(target, StructType)
     fields = [
-        convert(sql("struct_extract($0, $1)", sql("whole"), text(old.name)), old.type, new.type, mode)
+        convert(
+            sql("struct_extract($0, $1)", sql("whole"), text(old.name)), old.type, new.type, mode
+        )
         for old, new in zip(source.fields, target.fields, strict=True)
     ]
     built = sql("CASE WHEN whole IS NOT NULL THEN $0 END", Typed(sql("row($all)", *fields), target))
@@ -133,12 +137,18 @@ def _to_text(value: Operand, source: DataType, mode: str) -> Operand:
 def _fitted(value: Operand, target: DataType, mode: str) -> Operand:
     if not isinstance(target, CharType | VarcharType):
         return value
-    cut = f"rpad($0, {target.length}, ' ')" if isinstance(target, CharType) else f"left($0, {target.length})"
+    cut = (
+        f"rpad($0, {target.length}, ' ')"
+        if isinstance(target, CharType)
+        else f"left($0, {target.length})"
+    )
     if mode != ASSIGN:
         return sql(cut, value)
     kept = "rtrim($0, ' ')" if isinstance(target, CharType) else "$0"
     message = f"'The text \"' || left($0, {_LONGEST_SHOWN}) || '\" is too long for {str(target).upper()}.'"
-    return sql(f"CASE WHEN length({kept}) > {target.length} THEN error({message}) ELSE {cut} END", value)
+    return sql(
+        f"CASE WHEN length({kept}) > {target.length} THEN error({message}) ELSE {cut} END", value
+    )
 
 
 def _from_text(value: Operand, target: DataType, mode: str) -> Operand:
@@ -177,10 +187,19 @@ def _moment(value: Operand, source: DataType, target: DataType, mode: str) -> Op
         value, source = Typed(value, TIMESTAMP), TIMESTAMP
     if is_numeric(target):
         seconds = Typed(sql(_SECONDS[source], value), EPOCH_SECONDS)  # type: ignore[index]
-        return convert(sql("floor($0)", seconds) if target in INTEGERS else seconds, EPOCH_SECONDS, target, mode)
+        return convert(
+            sql("floor($0)", seconds) if target in INTEGERS else seconds,
+            EPOCH_SECONDS,
+            target,
+            mode,
+        )
     if is_numeric(source):
         seconds_given = convert(value, source, EPOCH_SECONDS, mode)
-        unit, make = ("1000000", "make_timestamp") if target == TIMESTAMP else ("1000000000", "make_timestamp_ns")
+        unit, make = (
+            ("1000000", "make_timestamp")
+            if target == TIMESTAMP
+            else ("1000000000", "make_timestamp_ns")
+        )
         ticks = Typed(sql(f"trunc($0 * {unit})", seconds_given), types.BIGINT, safe)
         return sql(f"{make}($0)", ticks)
     if source == TIMESTAMP_NANOS:

@@ -73,7 +73,11 @@ def _product(call: Call, result: DecimalType) -> Operand:
         first = min(whole_digits(left), max(room // 2, room - whole_digits(right)))
         fast = sql("$0 * $1", Typed(_LEFT, DecimalType(MAX_PRECISION, left.scale)), _RIGHT)
         return _guarded(call, result, (first, room - first), fast)
-    if max(left.precision, right.precision) <= _DIGITS_IN_64_BITS < left.precision + right.precision:
+    if (
+        max(left.precision, right.precision)
+        <= _DIGITS_IN_64_BITS
+        < left.precision + right.precision
+    ):
         # DuckDB would stay in 64 bits, and fail on a product that the result's type can hold.
         widened = Typed(call.arguments[0], DecimalType(_DIGITS_IN_64_BITS + 1, left.scale))
         return sql("$0 * $1", widened, call.arguments[1])
@@ -84,7 +88,10 @@ def _quotient(call: Call, result: DecimalType) -> Operand:
     """Divides whole numbers, adding half the divisor so as to round half up."""
     left, right = (as_decimal(each.type) for each in call.arguments)
     shift = max(result.scale + right.scale, left.scale)
-    room = (MAX_PRECISION - 1 - shift - left.scale, MAX_PRECISION - 1 - shift + result.scale - right.scale)
+    room = (
+        MAX_PRECISION - 1 - shift - left.scale,
+        MAX_PRECISION - 1 - shift + result.scale - right.scale,
+    )
     if min(room) < 0 or result.scale == MAX_PRECISION:
         return _in_python(call, result, call.arguments)
     dividend = _unscaled(_LEFT, left, shift)
@@ -128,7 +135,9 @@ def _exact(symbol: str, result: DecimalType, left: Decimal, right: Decimal) -> D
         return None
     value = _EXACT.quantize(_OPERATIONS[symbol](left, right), Decimal(1).scaleb(-result.scale))
     if value and value.adjusted() >= whole_digits(result):
-        raise DataError(f"Overflow: {left:f} {symbol} {right:f} does not fit in {str(result).upper()}.")
+        raise DataError(
+            f"Overflow: {left:f} {symbol} {right:f} does not fit in {str(result).upper()}."
+        )
     return value
 
 

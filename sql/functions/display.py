@@ -57,7 +57,9 @@ def _constant(constant: Literal) -> str:
 def _call(call: Call) -> str:
     name, arguments = call.name, call.arguments
     if _is_infix(call):
-        return f" {'+' if name == 'plus_interval' else name.upper()} ".join(map(_operand, arguments))
+        return f" {'+' if name == 'plus_interval' else name.upper()} ".join(
+            map(_operand, arguments)
+        )
     match name, arguments:
         case "cast" | "try_cast" | "assign", [value]:
             return f"{'TRY_' * (name == 'try_cast')}CAST({show(value)} AS {str(call.type).upper()})"

@@ -37,7 +37,11 @@ def folded(expression: Expression, strict: bool = False) -> Expression:
 
     A part that fails is left for the rows that reach it, unless `strict` asks for its error now.
     """
-    if not isinstance(expression, Call) or is_nested(expression.type) or not _is_constant(expression):
+    if (
+        not isinstance(expression, Call)
+        or is_nested(expression.type)
+        or not _is_constant(expression)
+    ):
         return expression.map_children(folded)
     try:
         return Literal(_evaluate(expression), expression.type)
@@ -55,9 +59,7 @@ def _is_random(node: Expression) -> bool:
 
 def _is_constant(expression: Expression) -> bool:
     # Users' functions run on the workers only, where what they need may be.
-    return all(
-        type(node) in (Call, Literal) and not _is_random(node) for node in walk(expression)
-    )
+    return all(type(node) in (Call, Literal) and not _is_random(node) for node in walk(expression))
 
 
 def _can_fail(call: Call) -> bool:

@@ -7,7 +7,7 @@ the last parameter, or leaves it out.
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from headrace.core.types import VOID, ArrayType, DataType, MapType
 from headrace.sql.expressions import AggregateCall, Call, Expression
 from headrace.sql.functions import coercion
 from headrace.sql.functions.casts import cast
-from headrace.sql.functions.fragments import Invoke, Operand, Sql, Typed, Udf
+from headrace.sql.functions.fragments import Invoke, Operand, Sql, Typed, Udf, With, sql
 from headrace.sql.functions.kinds import members
 from headrace.sql.functions.literals import literal
 from headrace.sql.functions.table import (
@@ -30,6 +30,7 @@ from headrace.sql.functions.table import (
 )
 
 Body = str | Translator
+_CHOICE = "CASE WHEN $0 THEN $1 ELSE $2 END"
 _PARAMETER = re.compile(r"(\S+)(?: \w+)?(?: = (.+))?")
 _NESTED = re.compile(r"(array|map)<(.+)>")
 _VARIABLE = re.compile(r"\b[TKVNI]\b")
@@ -60,7 +61,9 @@ class _Form:
         if None in variables.values():
             return None
         pairs = list(zip(patterns, given, strict=True))
-        wanted = [each if pattern == "any" else _built(pattern, variables) for pattern, each in pairs]
+        wanted = [
+            each if pattern == "any" else _built(pattern, variables) for pattern, each in pairs
+        ]
         if not all(map(coercion.is_implicit, given, wanted)):
             return None
         return wanted, _built(self.result, variables)
@@ -82,6 +85,20 @@ def python(function: Callable[..., Any], batch: bool = False, nulls: bool = Fals
     def translate(call: Call) -> Operand:
         parameters = tuple(argument.type for argument in call.arguments)
         return Invoke(Udf(call.name, function, parameters, call.type, batch, nulls), call.arguments)
+
+    return translate
+
+
+def mostly(template: str, unless: str, function: Callable[..., Any]) -> Translator:
+    """A template, but Python for the rows of which the template `unless` is true."""
+
+    def translate(call: Call) -> Operand:
+        names = [f"argument{index}" for index in range(len(call.arguments))]
+        named = tuple(map(sql, names))
+        slow = python(function)(call)
+        assert isinstance(slow, Invoke)
+        choice = (Sql(unless, named), replace(slow, operands=named), Sql(template, named))
+        return With(tuple(names), call.arguments, Sql(_CHOICE, choice))
 
     return translate
 

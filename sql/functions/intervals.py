@@ -47,8 +47,12 @@ def interval(amount: Expression, unit: str) -> Expression:
     kind, size = _UNITS[units[-1]]
     if isinstance(amount, Literal) and isinstance(amount.value, str):
         return Literal(_spelled_count(amount.value, units), kind)
-    if len(units) > 1 or not (types.is_numeric(amount.type) or is_text(amount.type) or amount.type == types.VOID):
-        raise ProgrammingError(f"An INTERVAL of {unit} cannot be made of {str(amount.type).upper()}.")
+    if len(units) > 1 or not (
+        types.is_numeric(amount.type) or is_text(amount.type) or amount.type == types.VOID
+    ):
+        raise ProgrammingError(
+            f"An INTERVAL of {unit} cannot be made of {str(amount.type).upper()}."
+        )
     if isinstance(amount, Literal) and isinstance(amount.value, int) and abs(amount.value) < 2**31:
         return Literal(amount.value * size, kind)
     whole = assign(amount, types.DecimalType(20, 6) if units == ["second"] else BIGINT)
@@ -99,7 +103,9 @@ def _units(unit: str) -> list[str]:
             raise unknown_name("interval unit", name, _UNITS)
     if len(ends) == 1 or ends == ["year", "month"]:
         return ends
-    if set(ends) <= set(_CLOCK) and (units := _CLOCK[_CLOCK.index(ends[0]) : _CLOCK.index(ends[-1]) + 1]):
+    if set(ends) <= set(_CLOCK) and (
+        units := _CLOCK[_CLOCK.index(ends[0]) : _CLOCK.index(ends[-1]) + 1]
+    ):
         return units
     raise ProgrammingError(f"An INTERVAL cannot be of {unit}.")
 
@@ -109,7 +115,9 @@ def _spelled_count(text: str, units: list[str]) -> int:
     if found := re.fullmatch(pattern, text.strip(), re.ASCII):
         in_days = MICROSECONDS_A_DAY if len(units) > 1 else 1
         sizes = [in_days if unit == "day" else _UNITS[unit][1] for unit in units]
-        total = sum(Decimal(part) * size for part, size in zip(found.groups()[1:], sizes, strict=True))
+        total = sum(
+            Decimal(part) * size for part, size in zip(found.groups()[1:], sizes, strict=True)
+        )
         if total == int(total) < 2**63:
             return int(-total if found[1] == "-" else total)
     ends = " TO ".join(dict.fromkeys((units[0], units[-1]))).upper()
@@ -152,5 +160,7 @@ def _translate_shift(call: Call) -> Operand:
     # DuckDB adds to a timestamp in microseconds, so the digits past those are put back.
     coarse = convert(sql("moment"), TIMESTAMP_NANOS, TIMESTAMP)
     moved = sql(template, coarse, sql("span"))
-    exact = sql("make_timestamp_ns(epoch_ns(moment) + (epoch_us($0) - epoch_us($1)) * 1000)", moved, coarse)
+    exact = sql(
+        "make_timestamp_ns(epoch_ns(moment) + (epoch_us($0) - epoch_us($1)) * 1000)", moved, coarse
+    )
     return given(exact, moment=moment, span=span)

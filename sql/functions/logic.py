@@ -198,14 +198,18 @@ def _nullif(value: Expression, other: Expression) -> Expression:
 
 
 def _define_extreme(name: str) -> None:
-    @conditional(name, "T a, T b, ... -> T", f"The {name} value, skipping NULLs.")
+    @conditional(name, "T a, T b, ... -> T", f"The {name} value, or NULL if any is NULL.")
     def _bind(first: Expression, second: Expression, *others: Expression) -> Expression:
         given = [first, second, *others]
         mixed = len({types.is_text(each.type) for each in given if not is_null(each)}) > 1
         values = comparable(*given) if mixed else unified(given)
         return Call(name, values, values[0].type)
 
-    translate_as(name, f"{name}($all)")
+    @translator(name)
+    def _translate(call: Call) -> Operand:
+        present = " AND ".join(f"${index} IS NOT NULL" for index in range(len(call.arguments)))
+        listed = ", ".join(f"${index}" for index in range(len(call.arguments)))
+        return Sql(f"CASE WHEN {present} THEN {name}({listed}) END", call.arguments)
 
 
 _define_extreme("greatest")

@@ -19,7 +19,15 @@ from headrace.core.types import BINARY, STRING, ArrayType, DataType, Field, Stru
 from headrace.sql.expressions import AggregateCall, Expression
 from headrace.sql.functions.aggregation import SPLITTERS
 from headrace.sql.functions.casts import cast
-from headrace.sql.functions.fragments import Aggregated, Invoke, Operand, PythonCall, Typed, Udf, sql
+from headrace.sql.functions.fragments import (
+    Aggregated,
+    Invoke,
+    Operand,
+    PythonCall,
+    Typed,
+    Udf,
+    sql,
+)
 from headrace.sql.functions.table import Kind, translator
 
 _ANNOTATIONS: dict[Any, DataType] = {
@@ -76,7 +84,14 @@ class ScalarFunction(PythonFunction):
         arguments = _typed(arguments)
         parameters = tuple(argument.type for argument in arguments)
         udf = Udf(
-            name, self._function, parameters, self.result, self._batch, True, self._deterministic, self._token
+            name,
+            self._function,
+            parameters,
+            self.result,
+            self._batch,
+            True,
+            self._deterministic,
+            self._token,
         )
         return PythonCall("python", arguments, self.result, udf)
 
@@ -130,7 +145,9 @@ def declared(functions: Mapping[str, Any] | None) -> dict[str, PythonFunction]:
     checked: dict[str, PythonFunction] = {}
     for name, function in (functions or {}).items():
         if not (isinstance(name, str) and name.isidentifier()) or name.lower() in checked:
-            raise ProgrammingError(f"{name!r} cannot name a function: it must be one distinct word.")
+            raise ProgrammingError(
+                f"{name!r} cannot name a function: it must be one distinct word."
+            )
         is_declared = isinstance(function, PythonFunction)
         checked[name.lower()] = function if is_declared else ScalarFunction(function)
     return checked
@@ -176,7 +193,9 @@ def _translate_combine(call: _Combine) -> Operand:
         element = StructType(tuple(Field(f"_{i}", a.type) for i, a in enumerate(call.arguments)))
         value = Typed(sql("row($all)", *call.arguments), element)
     combiner = call.combiner
-    token = f"{combiner.token} {call.takes_accumulators} {call.gives_accumulator} {len(call.arguments)}"
+    token = (
+        f"{combiner.token} {call.takes_accumulators} {call.gives_accumulator} {len(call.arguments)}"
+    )
     run = partial(combiner.run, call)
     udf = Udf(combiner.name, run, (ArrayType(element),), call.type, takes_nulls=True, token=token)
     return Invoke(udf, (Aggregated("list", (value,), sql("$0 IS NOT NULL", value)),))
@@ -256,6 +275,8 @@ def _check_arity(name: str, function: Callable[..., Any], count: int) -> None:
     try:
         inspect.signature(function).bind(*range(count))
     except TypeError as error:
-        raise ProgrammingError(f"The function {name} cannot take {count} arguments: {error}.") from None
+        raise ProgrammingError(
+            f"The function {name} cannot take {count} arguments: {error}."
+        ) from None
     except ValueError:
         pass  # Some functions written in C do not tell their signature.

@@ -37,6 +37,14 @@ class Function:
         return [f"{name}({parameters.strip()}) ->{result}" for parameters, _, result in parts]
 
 
+@dataclass(frozen=True)
+class Rows(Expression):
+    """What a table function's binder gives: an element for each row, and the columns' names."""
+
+    array: Expression
+    columns: tuple[str, ...]
+
+
 FUNCTIONS: dict[str, Function] = {}
 TRANSLATORS: dict[str, Translator] = {}
 
@@ -85,7 +93,9 @@ def bind(name: str, *arguments: Expression) -> Expression:
         return function.bind(*arguments)
     except Mismatch:
         given = ", ".join(str(argument.type) for argument in arguments)
-        wanted = " or ".join(f"({each.rpartition('->')[0].strip()})" for each in function.signatures)
+        wanted = " or ".join(
+            f"({each.rpartition('->')[0].strip()})" for each in function.signatures
+        )
         subject = f"The function {name}" if name.isidentifier() else f"The operator {name}"
         raise ProgrammingError(f"{subject} cannot take ({given}). It takes {wanted}.") from None
 

@@ -1,0 +1,168 @@
+"""Digests, hashes, and spellings of bytes and numbers."""
+
+import hashlib
+import re
+import struct
+from base64 import b64decode
+from binascii import Error as Base64Error
+from collections.abc import Iterable
+from datetime import date
+from functools import partial, reduce
+from importlib.metadata import version
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+
+from headrace.core import types
+from headrace.core.errors import DataError, NotSupportedError, unknown_name
+from headrace.core.types import ArrayType, DataType, MapType, StructType
+from headrace.sql.expressions import Call
+from headrace.sql.functions import forms
+from headrace.sql.functions.forms import python
+from headrace.sql.functions.fragments import Operand, sql, text
+from headrace.sql.functions.kinds import members
+
+define = partial(forms.define, "Bytes and digests")
+
+_CHARSETS = ("US-ASCII", "ISO-8859-1", "UTF-8", "UTF-16BE", "UTF-16LE", "UTF-16")
+_DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_LONG = 2**64
+_HASHED = (*types.INTEGERS, *types.FLOATS, types.BOOLEAN, types.BINARY, types.DATE, types.VOID)
+
+
+def _sha2(value: bytes, bits: int) -> str | None:
+    if bits not in (0, 224, 256, 384, 512):
+        return None
+    return hashlib.new(f"sha{bits or 256}", value).hexdigest()
+
+
+def _unbase64(value: str) -> bytes:
+    try:
+        return b64decode(re.sub(r"[\s=]", "", value) + "==", validate=False)
+    except (Base64Error, ValueError):
+        raise DataError(f"The text {value[:80]!r} is not base64.") from None
+
+
+def _charset(name: str) -> str:
+    if name.upper() not in _CHARSETS:
+        raise unknown_name("character set", name, _CHARSETS)
+    return name.upper()
+
+
+def _encode(value: str, charset: str) -> bytes:
+    if _charset(charset) == "UTF-16":
+        return ("\ufeff" + value).encode("UTF-16BE") if value else b""
+    return value.encode(charset)
+
+
+def _decode(value: bytes, charset: str) -> str:
+    is_unmarked = _charset(charset) == "UTF-16" and value[:2] not in (b"\xfe\xff", b"\xff\xfe")
+    return value.decode("UTF-16BE" if is_unmarked else charset)
+
+
+def _conv(value: str, source: int, target: int) -> str | None:
+    """Numbers are unsigned and of 64 bits, unless the target base is negative."""
+    value = value.strip(" ").upper()
+    if not (value and 2 <= source <= 36 and 2 <= abs(target) <= 36):
+        return None
+    found = re.match(f"(-?)([{_DIGITS[:source]}]*)", value)
+    assert found
+    number = int(found[2] or "0", source)
+    if number >= _LONG:
+        raise DataError(f"Overflow: conv() cannot hold {value} in 64 bits.")
+    if target > 0:
+        return np.base_repr(-number % _LONG if found[1] else number, target)
+    negative = bool(found[1]) or number >= _LONG // 2
+    return "-" * negative + np.base_repr(min(number, _LONG - number), -target)
+
+
+def _combined(codes: Iterable[int], start: int = 0) -> int:
+    return reduce(lambda total, code: (31 * total + code + 2**31) % 2**32 - 2**31, codes, start)
+
+
+def _hash_code(value: Any, data_type: DataType) -> int:
+    """Hive's, which for numbers is Java's."""
+    match data_type:
+        case _ if value is None:
+            return 0
+        case ArrayType():
+            return _combined(_hash_code(item, data_type.element) for item in value)
+        case StructType():
+            return _combined(map(_hash_code, value.values(), members(data_type)))
+        case MapType(key, item):
+            return sum(_hash_code(k, key) ^ _hash_code(v, item) for k, v in value.items())
+        case types.FLOAT:
+            return int.from_bytes(struct.pack(">f", value + 0.0))
+        case types.DOUBLE | types.BIGINT:
+            bits = int.from_bytes(
+                struct.pack(">d", value + 0.0)
+                if isinstance(value, float)
+                else struct.pack(">q", value)
+            )
+            return (bits ^ bits >> 32) % 2**32
+        case types.DATE:
+            return (value - date(1970, 1, 1)).days
+        case types.STRING:
+            return _combined(memoryview(value.encode()).cast("b"))
+        case types.BINARY:
+            return _combined(memoryview(value).cast("b"), 1)
+    return int(value)
+
+
+def _check_hashed(data_type: DataType) -> None:
+    if not (
+        data_type in (*_HASHED, types.STRING)
+        or isinstance(data_type, ArrayType | MapType | StructType)
+    ):
+        raise NotSupportedError(
+            f"hash() does not take {str(data_type).upper()}. CAST it to STRING."
+        )
+    for member in members(data_type):
+        _check_hashed(member)
+
+
+def _hash(call: Call) -> Operand:
+    given = [argument.type for argument in call.arguments]
+    for data_type in given:
+        _check_hashed(data_type)
+    return python(lambda *values: _combined(map(_hash_code, values, given)), nulls=True)(call)
+
+
+# fmt: off
+define("md5", "The MD5 digest, in hex.", {"binary value -> string": "md5($0)"})
+define("sha1 sha", "The SHA-1 digest, in hex.", {"binary value -> string": "sha1($0)"})
+define("sha2", "The SHA-2 digest of 224, 256, 384 or 512 bits, in hex.", {
+    "binary value, int bits -> string": forms.mostly("sha256($0)", "$1 IS DISTINCT FROM 256", _sha2),
+})
+define("crc32", "The CRC-32 checksum.", {"binary value -> bigint": python(crc32)})
+define("hash", "Hive's hash code, which is not Spark's.", {"any value, ... -> int": _hash})
+define("hex", "In hexadecimal.", {
+    "binary value -> string": "hex($0)",
+    "string text -> string": "hex($0)",
+    "bigint n -> string": "hex($0)",
+})
+define("unhex", "The bytes that hexadecimal digits spell, or NULL.", {
+    "string text -> binary": "CASE WHEN regexp_full_match($0, '[0-9a-fA-F]*') THEN unhex($0) END",
+})
+define("bin", "In binary.", {"bigint n -> string": "bin($0)"})
+define("conv", "A number's digits in another base.", {
+    "string digits, int source, int target -> string": python(_conv),
+})
+define("base64", "In base64.", {"binary value -> string": "base64($0)"})
+define("unbase64", "The bytes that base64 spells.", {"string text -> binary": python(_unbase64)})
+define("encode", "The text's bytes, in one of Java's standard character sets.", {
+    "string text, string charset -> binary": python(_encode),
+})
+define("decode", "The text that bytes spell.", {
+    "binary value, string charset -> string": python(_decode),
+})
+define("binary", "The text's UTF-8 bytes.", {"binary value -> binary": "$0"})
+define("uuid", "A random UUID.", {"-> string": "uuid()"})
+define("version", "The version of headrace.", {
+    "-> string": lambda _: sql("$0", text(version("headrace"))),
+})
+define("typeof", "The name of the value's type.", {
+    "any value -> string": lambda call: text(str(call.arguments[0].type)),
+})
+# fmt: on

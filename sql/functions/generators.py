@@ -1,0 +1,112 @@
+"""Table functions. Each is an array, of structs if it has several columns."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from headrace.core.errors import ProgrammingError
+from headrace.core.types import INT, STRING, ArrayType, Field, MapType, StructType
+from headrace.sql.expressions import Call, Expression
+from headrace.sql.functions import table
+from headrace.sql.functions.casts import cast
+from headrace.sql.functions.fragments import Operand, Sql, Typed, text
+from headrace.sql.functions.kinds import struct_of
+from headrace.sql.functions.literals import NULL
+from headrace.sql.functions.table import Kind, Mismatch, Rows, bind, constant, translator
+
+generator = partial(table.binder, "Table functions", kind=Kind.TABLE)
+
+_MOST_STACKED_ROWS = 10_000
+_POINTER = "'/' || replace(replace($1, '~', '~0'), '/', '~1')"
+_TEMPLATES = {
+    "map_entries": "map_entries($0)",
+    "numbered": "list_transform($0, lambda item, place: row(place - 1, item))",
+    "numbered_entries": "list_transform(map_entries($0), lambda item, place:"
+    " row(place - 1, struct_extract(item, 'key'), struct_extract(item, 'value')))",
+    "json_member": "CASE WHEN json_valid($0) AND regexp_matches($0, '^\\s*[{]')"
+    f" THEN json_extract_string($0, {_POINTER}) END",
+}
+
+
+@translator(*_TEMPLATES)
+def _translate(call: Call) -> Operand:
+    return Typed(Sql(_TEMPLATES[call.name], call.arguments), call.type)
+
+
+def _structs(name: str, container: Expression, row: StructType) -> Rows:
+    return Rows(Call(name, (container,), ArrayType(row)), tuple(field.name for field in row.fields))
+
+
+def _listed(rows: Sequence[Sequence[Expression]], prefix: str) -> Rows:
+    names = tuple(f"{prefix}{number}" for number in range(len(rows[0])))
+
+    def element(row: Sequence[Expression]) -> Expression:
+        items = (
+            item for name, value in zip(names, row, strict=True) for item in (text(name), value)
+        )
+        return bind("named_struct", *items) if len(row) > 1 else row[0]
+
+    return Rows(bind("array", *map(element, rows)), names)
+
+
+@generator(
+    "explode",
+    "array<T> values -> (col); map<K,V> pairs -> (key, value)",
+    "A row for each element or entry.",
+)
+def _explode(container: Expression) -> Rows:
+    match container.type:
+        case ArrayType():
+            return Rows(container, ("col",))
+        case MapType(key, value):
+            return _structs("map_entries", container, struct_of(key=key, value=value))
+    raise Mismatch
+
+
+@generator(
+    "posexplode",
+    "array<T> values -> (pos, val); map<K,V> pairs -> (pos, key, value)",
+    "A row for each element or entry, with its position from 0.",
+)
+def _posexplode(container: Expression) -> Rows:
+    match container.type:
+        case ArrayType(element):
+            return _structs("numbered", container, struct_of(pos=INT, val=element))
+        case MapType(key, value):
+            return _structs("numbered_entries", container, struct_of(pos=INT, key=key, value=value))
+    raise Mismatch
+
+
+@generator("inline", "array<struct> values -> (its members)", "A row for each struct.")
+def _inline(structs: Expression) -> Rows:
+    match structs.type:
+        case ArrayType(StructType([Field(name)])):
+            return Rows(bind("field", structs, text(name)), (name,))
+        case ArrayType(StructType(fields)):
+            return Rows(structs, tuple(field.name for field in fields))
+    raise Mismatch
+
+
+@generator("stack", "int n, any value, ... -> (col0, ...)", "The values, laid out in n rows.")
+def _stack(count: Expression, first: Expression, *others: Expression) -> Rows:
+    rows = constant(cast(count, INT), "The number of rows to stack")
+    if not 1 <= (rows or 0) <= _MOST_STACKED_ROWS:
+        raise ProgrammingError(f"stack() makes 1 to {_MOST_STACKED_ROWS} rows.")
+    width = -(-(len(others) + 1) // rows)
+    values = [first, *others, *[NULL] * (rows * width - len(others) - 1)]
+    return _listed([values[row * width : (row + 1) * width] for row in range(rows)], "col")
+
+
+@generator("json_tuple", "string json, string key, ... -> (c0, ...)", "The keys' values, in a row.")
+def _json_tuple(document: Expression, first: Expression, *others: Expression) -> Rows:
+    pairs = ((cast(document, STRING), cast(key, STRING)) for key in (first, *others))
+    return _listed([[Call("json_member", pair, STRING) for pair in pairs]], "c")
+
+
+@generator(
+    "parse_url_tuple",
+    "string url, string part, ... -> (c0, ...)",
+    "The parts, in a row. `QUERY:k` is the value of a key.",
+)
+def _parse_url_tuple(url: Expression, first: Expression, *others: Expression) -> Rows:
+    parts = (str(constant(part, "The part of a URL")).split(":", 1) for part in (first, *others))
+    return _listed([[bind("parse_url", url, *map(text, part)) for part in parts]], "c")
