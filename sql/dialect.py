@@ -38,6 +38,9 @@ _KEYWORDS = """
 _SUFFIXED_NUMBER = re.compile(r"\d+[LSY]|\d+\.?\d*(E[-+]?\d+)?(BD|D|F)", re.IGNORECASE)
 _TYPED_LITERALS = {"DATE": "date", "TIME": "time", "TIMESTAMP": "timestamp", "X": "binary"}
 _UNIT = re.compile(r"(year|month|week|day|hour|minute|(milli|micro)?second)s?", re.IGNORECASE)
+_LONE_BACKSLASH = re.compile(
+    r"""\bESCAPE(?:CHAR['"]\s*=|D\s+BY)?\s*('\\')(?=[\s,);]|$)""", re.IGNORECASE
+)
 _JOIN_WORDS = {
     "method": ("NATURAL",),
     "side": ("LEFT", "RIGHT", "FULL"),
@@ -61,6 +64,7 @@ class _Tokenizer(Hive.Tokenizer):
     KEYWORDS: ClassVar[dict[str, TokenType]] = {
         word: Hive.Tokenizer.KEYWORDS[word] for word in map(str.strip, _KEYWORDS.split(","))
     }
+    STRING_ESCAPES: ClassVar[list[str]] = ["\\", "'"]
     COMMANDS: ClassVar[set[TokenType]] = set()
     NUMERIC_LITERALS: ClassVar[dict[str, str]] = {}
 
@@ -242,10 +246,15 @@ class _Parser(HiveParser):
             return None
         join = exp.Join(this=self._parse_table(), **parts)
         if self._match(TokenType.ON):
-            join.set("on", self._parse_assignment() or self.raise_error("Expected a condition"))
+            join.set("on", self.expression(exp.Paren(this=self._parse_assignment())))
         elif self._match(TokenType.USING):
-            join.set("using", self._parse_wrapped_id_vars() or self.raise_error("Expected a name"))
+            join.set("using", self._parse_wrapped_csv(self._parse_name))
         return self.expression(join)
+
+    def _parse_name(self) -> exp.Expr | None:
+        if not (name := self._parse_id_var()):
+            self.raise_error("Expected a name")
+        return name
 
     def _parse_csv(
         self, parse_method: Callable[[], Any], sep: TokenType = TokenType.COMMA
@@ -269,6 +278,19 @@ DIALECT = Headrace()
 
 
 def tokenize(text: str) -> list[Token]:
+    """Where an escape character is named, `'\\'` is one backslash rather than an open string."""
+    lone = {found.start(1) for found in _LONE_BACKSLASH.finditer(text)}
+    if not lone:
+        return _tokenize(text)
+    tokens = _tokenize("".join("_" if at - 1 in lone else each for at, each in enumerate(text)))
+    masked = [token for token in tokens if token.start in lone]
+    for token in masked:
+        token.text = "\\"
+    # Otherwise the words were themselves within a string or a comment.
+    return tokens if len(masked) == len(lone) else _tokenize(text)
+
+
+def _tokenize(text: str) -> list[Token]:
     try:
         return DIALECT.tokenize(text)
     except TokenError as error:

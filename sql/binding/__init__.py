@@ -1,0 +1,90 @@
+"""Turns the text of a query into a typed plan, with every name resolved and no subquery left."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlglot import exp
+
+from headrace.core.errors import NotSupportedError, ProgrammingError, unknown_name
+from headrace.core.settings import Settings
+from headrace.core.types import STRING
+from headrace.sql.binding.clauses import per_row
+from headrace.sql.binding.context import Context, Source, Tables, View
+from headrace.sql.binding.expressions import Binder
+from headrace.sql.binding.queries import bind_query
+from headrace.sql.binding.scope import scope_of
+from headrace.sql.binding.subqueries import has_subquery
+from headrace.sql.dialect import parse_expression, parse_query
+from headrace.sql.expressions import Column, Expression
+from headrace.sql.functions import IntervalType, cast
+from headrace.sql.plan.nodes import Plan, Project, Values
+
+__all__ = ["View", "bind", "bind_expression"]
+
+Parameters = Sequence[Any] | Mapping[str, Any]
+
+
+def bind(
+    query: str | exp.Expr,
+    tables: Tables,
+    functions: Mapping[str, Any] | None = None,
+    parameters: Parameters = (),
+    settings: Settings | None = None,
+    database: str = "default",
+) -> Plan:
+    """The query's plan, whose output columns carry the result's names.
+
+    `tables` is given the parts of a name in lower case, and raises for an unknown one.
+    """
+    tree = parse_query(query) if isinstance(query, str) else query
+    _check_parameters(tree, parameters)
+    context = _context(Source(tree, tables, parameters), functions, database)
+    relation = bind_query(tree, context)
+    values = [cast(c, STRING) if isinstance(c.type, IntervalType) else c for c in relation.columns]
+    columns = tuple(Column(name, v.type) for name, v in zip(relation.names, values, strict=True))
+    if isinstance(relation.plan, Values) and relation.plan.output == tuple(values):
+        return Values(columns, relation.plan.rows)
+    return Project(relation.plan, tuple(zip(columns, values, strict=True)))
+
+
+def bind_expression(
+    text: str, columns: Sequence[Column], functions: Mapping[str, Any] | None = None
+) -> Expression:
+    """An expression over one row of these columns."""
+    tree = parse_expression(text)
+    _check_parameters(tree, ())
+    context = _context(Source(tree, _no_tables), functions, "default")
+    scope = scope_of([column.name for column in columns], columns)
+    expression = per_row(Binder(context, scope).bind(tree), "an expression over one row")
+    if has_subquery(expression):
+        _no_tables(())
+    return expression
+
+
+def _context(source: Source, functions: Mapping[str, Any] | None, database: str) -> Context:
+    now = datetime.now(UTC).replace(tzinfo=None)
+    return Context(source, functions or {}, database, now, bind_query)
+
+
+def _no_tables(name: tuple[str, ...]) -> View:
+    raise NotSupportedError("An expression over one row cannot hold a subquery.")
+
+
+def _check_parameters(tree: exp.Expr, parameters: Parameters) -> None:
+    marks = {mark.this for mark in tree.find_all(exp.Placeholder)}
+    names = sorted(mark for mark in marks if isinstance(mark, str))
+    if isinstance(parameters, Mapping):
+        if len(names) < len(marks):
+            raise ProgrammingError("? takes its value from a sequence, not from a mapping.")
+        for name in names:
+            if name not in parameters:
+                raise unknown_name("parameter", name, parameters)
+    elif names:
+        raise ProgrammingError(f":{names[0]} takes its value from a mapping, and none is given.")
+    elif isinstance(parameters, str | bytes):
+        raise ProgrammingError("Parameters are a sequence of values or a mapping, not one text.")
+    elif len(marks) != len(parameters):
+        raise ProgrammingError(
+            f"The statement has {len(marks)} parameters (?), but {len(parameters)} are given."
+        )

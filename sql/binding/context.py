@@ -1,0 +1,84 @@
+"""What binding carries from one part of a statement to another."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from sqlglot import exp
+
+from headrace.core.errors import ProgrammingError
+from headrace.sql.binding.scope import Correlation
+from headrace.sql.binding.syntax import dotted_path
+from headrace.sql.expressions import Column
+from headrace.sql.plan.nodes import Collection, Plan, Shared
+from headrace.sql.plan.rewriting import fresh
+from headrace.taps.tap import Tap
+
+Tables: TypeAlias = Callable[[tuple[str, ...]], "Tap | Collection | View"]
+
+
+@dataclass(frozen=True)
+class View:
+    """A stored query. Its own `tables` finds the names in it, wherever it is used from."""
+
+    query: str
+    columns: Sequence[str] | None
+    tables: Tables
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A bound query. One column of its plan may be output twice, or under another name."""
+
+    plan: Plan
+    names: tuple[str, ...]
+    columns: tuple[Column, ...]
+
+    def renamed(self, names: Sequence[str], owner: str) -> "Relation":
+        if names and len(names) != len(self.names):
+            raise ProgrammingError(
+                f"{owner} has {len(self.names)} columns, but {len(names)} names are given."
+            )
+        return Relation(self.plan, tuple(names or self.names), self.columns)
+
+    def shared(self) -> "Relation":
+        """One more use of the same rows."""
+        own = {column: fresh(column) for column in self.plan.output}
+        use = Shared(self.plan, tuple(own.values()))
+        return Relation(use, self.names, tuple(own[column] for column in self.columns))
+
+
+@dataclass
+class Source:
+    """One text being bound: the statement, or a view that it reads."""
+
+    tree: exp.Expr
+    tables: Tables
+    parameters: Sequence[Any] | Mapping[str, Any] = ()
+
+    @cached_property
+    def paths(self) -> list[tuple[str, ...]]:
+        """Every dotted name in the text, in lower case. Any may be a tap's virtual field."""
+        found = filter(None, map(dotted_path, self.tree.find_all(exp.Column, exp.Dot)))
+        joined = [(each.name,) for join in self.tree.find_all(exp.Join) for each in _using(join)]
+        return list(dict.fromkeys(tuple(map(str.lower, path)) for path in (*found, *joined)))
+
+
+@dataclass(frozen=True)
+class Context:
+    source: Source
+    functions: Mapping[str, Any]
+    database: str
+    now: datetime
+    # Queries hold expressions and expressions hold queries, so one of the two is passed along.
+    bind_query: Callable[[exp.Expr, "Context"], Relation]
+    named: Mapping[str, Callable[[], Relation]] = field(default_factory=dict)  # By WITH.
+    outer: Correlation | None = None
+    views: dict[object, Relation] = field(default_factory=dict)
+    open_views: tuple[object, ...] = ()
+
+
+def _using(join: exp.Join) -> list[exp.Expr]:
+    return join.args.get("using") or []

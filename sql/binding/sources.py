@@ -1,0 +1,116 @@
+"""Binds what FROM names: tables, views, subqueries and VALUES."""
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from headrace.core.errors import ProgrammingError
+from headrace.core.types import Field
+from headrace.sql import functions
+from headrace.sql.binding.clauses import column_names, per_row
+from headrace.sql.binding.context import Context, Relation, Source, View
+from headrace.sql.binding.expressions import Binder
+from headrace.sql.binding.scope import Entry, Scope, Visibility, scope_of
+from headrace.sql.binding.subqueries import has_subquery, lift_subqueries
+from headrace.sql.binding.syntax import allow_only, members
+from headrace.sql.dialect import MAX_NESTING, parse_query
+from headrace.sql.expressions import Column, Expression, Literal, columns_in
+from headrace.sql.plan.nodes import Collection, Plan, Project, Scan, UnionAll, Values
+from headrace.sql.plan.rewriting import fresh
+from headrace.taps.tap import Tap
+
+
+def one_row() -> Plan:
+    return Values((), ((),))
+
+
+def bind_table(node: exp.Table, context: Context) -> tuple[Plan, Scope]:
+    allow_only(node, "this", "db", "catalog", "alias", "joins")
+    if not all(isinstance(part, exp.Identifier) for part in node.parts):
+        raise ProgrammingError("FROM takes the name of a table, a subquery or VALUES.")
+    name = tuple(part.name.lower() for part in node.parts)
+    if len(name) == 1 and name[0] in context.named:
+        return aliased(context.named[name[0]]().shared(), node, name)
+    source = context.source.tables(name)
+    if isinstance(source, View):
+        return aliased(_view(source, name, context).shared(), node, name)
+    declared = tuple(Column(field.name, field.type) for field in source.fields)
+    table = (node.alias.lower(),) if node.alias else name
+    virtual = [Column(f.name, f.type) for f in _virtual_fields(source, table, context.source)]
+    scan = Scan(".".join(name), source, (*declared, *virtual))
+    _, scope = aliased(Relation(scan, tuple(c.name for c in declared), declared), node, name)
+    hidden = tuple(Entry(column.name, column, table, Visibility.VIRTUAL) for column in virtual)
+    return scan, scope + Scope(hidden, () if declared else (table,))
+
+
+def aliased(relation: Relation, node: exp.Expr, name: tuple[str, ...] = ()) -> tuple[Plan, Scope]:
+    table = (node.alias.lower(),) if node.alias else name
+    relation = relation.renamed(column_names(node.args.get("alias")), f'"{node.alias}"')
+    return relation.plan, scope_of(relation.names, relation.columns, table)
+
+
+def _virtual_fields(source: Tap | Collection, table: tuple[str, ...], text: Source) -> list[Field]:
+    """Those that any name in the text could mean. The rules drop the ones that none does."""
+    if isinstance(source, Collection):
+        return []
+    fields = source.fields
+    names: dict[str, None] = {}
+    for path in text.paths:
+        qualified = [path[at + 1 :] for at, part in enumerate(path[:2]) if part == table[-1]]
+        for rest in filter(None, (path, *qualified)):
+            names[rest[0] if len(fields) else ".".join(rest)] = None
+    found = (source.virtual_field(name) for name in names if name not in fields)
+    return [field for field in found if field]
+
+
+def _view(view: View, name: tuple[str, ...], context: Context) -> Relation:
+    key, shown = (name, view.query, tuple(view.columns or ())), f'The view "{".".join(name)}"'
+    # Two databases may each hold a view of one name and text, so the key is for one text only.
+    place = (context.open_views, key)
+    if len(context.open_views) > MAX_NESTING:
+        raise ProgrammingError(f"{shown} reads itself, or lies over {MAX_NESTING} views deep.")
+    if place not in context.views:
+        tree = parse_query(view.query)
+        inner = replace(
+            context,
+            source=Source(tree, view.tables),
+            named={},
+            outer=None,
+            open_views=(*context.open_views, key),
+        )
+        context.views[place] = context.bind_query(tree, inner).renamed(view.columns or (), shown)
+    return context.views[place]
+
+
+def bind_values(node: exp.Values, context: Context) -> Relation:
+    binder = Binder(context, Scope())
+    rows = [[_value(binder, value) for value in members(row)] for row in node.expressions]
+    widths = sorted({len(row) for row in rows})
+    if len(widths) != 1 or not widths[0]:
+        raise ProgrammingError(f"The rows of VALUES must be of one length, not of {widths}.")
+    columns = tuple(
+        Column(f"col{number}", functions.common_type(value.type for value in values))
+        for number, values in enumerate(zip(*rows, strict=True), 1)
+    )
+    types = [column.type for column in columns]
+    typed = tuple(tuple(map(functions.cast, row, types)) for row in rows)
+    branches = [_row_of(row, columns) for row in typed if not _is_constant(row)]
+    plan: Plan = Values(columns, typed)
+    if branches:
+        constant = Values(tuple(map(fresh, columns)), tuple(filter(_is_constant, typed)))
+        plan = UnionAll((constant, *branches), columns)
+    return Relation(plan, tuple(column.name for column in columns), columns)
+
+
+def _value(binder: Binder, node: exp.Expr) -> Expression:
+    return per_row(binder.bind(node), "VALUES")
+
+
+def _is_constant(row: tuple[Expression, ...]) -> bool:
+    computed = [value for value in row if not isinstance(value, Literal)]
+    return not (columns_in(*computed) or any(map(has_subquery, computed)))
+
+
+def _row_of(row: tuple[Expression, ...], columns: tuple[Column, ...]) -> Plan:
+    plan, values = lift_subqueries(one_row(), row)
+    return Project(plan, tuple(zip(map(fresh, columns), values, strict=True)))

@@ -1,0 +1,78 @@
+"""Reads sqlglot's trees, and refuses by name whatever the binder would otherwise pass over."""
+
+import re
+
+from sqlglot import exp
+
+from headrace.core.errors import NotSupportedError
+
+_SPELLINGS = {
+    "sample": "TABLESAMPLE",
+    "pivots": "PIVOT or UNPIVOT",
+    "recursive": "WITH RECURSIVE",
+    "into": "SELECT INTO",
+    "lambda": "A lambda function",
+    "on": "DISTINCT ON",
+    "order": "ORDER BY in this place",
+    "star": "* in this place",
+    "tuple": "A row of values in this place",
+    "alias": "AS in this place",
+}
+
+
+def refusal(what: str) -> NotSupportedError:
+    """`what` is words, or sqlglot's name for a node or for a part of one."""
+    if what.isidentifier():
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", what).strip()
+        what = _SPELLINGS.get(words.lower(), words.upper())
+    return NotSupportedError(f"{what} is not supported.")
+
+
+def allow_only(node: exp.Expr, *parts: str) -> None:
+    for name, part in node.args.items():
+        if part and name not in parts:
+            raise refusal(name)
+
+
+def unwrapped(node: exp.Expr) -> exp.Expr:
+    while isinstance(node, exp.Paren):
+        node = node.this
+    return node
+
+
+def members(node: exp.Expr) -> list[exp.Expr]:
+    """The values of a row in brackets, or else the one value."""
+    inner = unwrapped(node)
+    return inner.expressions if isinstance(inner, exp.Tuple) else [node]
+
+
+def dotted_path(node: exp.Expr) -> tuple[str, ...] | None:
+    """The parts of `a.b.c` as written, if the node is nothing but names."""
+    tail: list[exp.Expr] = []
+    while isinstance(node, exp.Dot):
+        tail.insert(0, node.expression)
+        node = node.this
+    if not isinstance(node, exp.Column):
+        return None
+    parts = [*node.parts, *tail]
+    if not all(isinstance(part, exp.Identifier) for part in parts):
+        return None
+    return tuple(part.name for part in parts)
+
+
+def position(node: exp.Expr) -> int | None:
+    """The number in `ORDER BY 2`."""
+    is_whole = isinstance(node, exp.Literal) and not node.is_string and node.name.isdecimal()
+    return int(node.name) if is_whole and len(node.name) < 10 else None
+
+
+def is_query(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Select | exp.SetOperation | exp.Subquery | exp.Values)
+
+
+def natural_name(node: exp.Expr) -> str | None:
+    """The name that a select item has without AS."""
+    node = unwrapped(node)
+    if not isinstance(node, exp.Column | exp.Dot):
+        return None
+    return node.name

@@ -1,0 +1,170 @@
+"""Guesses at the size of plans. They choose among equal plans, and no result depends on them."""
+
+from dataclasses import replace
+
+from headrace.core.fields import Fields
+from headrace.core.settings import Settings
+from headrace.core.types import BOOLEAN, Field
+from headrace.schemes.scheme import Estimate, Request
+from headrace.sql.expressions import Call, Column, Expression, columns_in, conjunction, conjuncts
+from headrace.sql.plan.nodes import (
+    Aggregate,
+    Collection,
+    Explode,
+    Filter,
+    Join,
+    JoinKind,
+    Limit,
+    Plan,
+    Project,
+    Scan,
+    Shared,
+    UnionAll,
+    Values,
+)
+from headrace.sql.plan.profiles import Profile, Spread, as_number, is_discrete, matches, width_of
+from headrace.sql.plan.rewriting import equal_sides
+
+_UNKNOWN = Estimate(rows=1e10, stored_bytes=1e12)
+_ELEMENTS = 5  # In an array.
+_LEAST_UNMATCHED = 0.25
+
+
+class Estimates:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._profiles: dict[Plan, Profile] = {}
+        self._asked: dict[tuple[object, ...], Estimate] = {}
+
+    def rows(self, plan: Plan) -> float:
+        return self.profile(plan).rows
+
+    def bytes(self, plan: Plan) -> float:
+        """Decoded."""
+        profile = self.profile(plan)
+        return profile.rows * max(1.0, sum(profile.spread(column).width for column in plan.output))
+
+    def profile(self, plan: Plan) -> Profile:
+        if plan not in self._profiles:
+            self._profiles[plan] = self._profile(plan)
+        return self._profiles[plan]
+
+    def _profile(self, plan: Plan) -> Profile:
+        match plan:
+            case Scan():
+                return self._scan(plan)
+            case Values(columns, rows):
+                count = len(rows)
+                return Profile(count, {c: Spread(width_of(c.type), count, count) for c in columns})
+            case Join():
+                return _join(plan, self.profile(plan.left), self.profile(plan.right))
+            case UnionAll():
+                return self._union(plan)
+        if not plan.inputs:
+            return Profile(_UNKNOWN.rows, {})
+        below = self.profile(plan.inputs[0])
+        match plan:
+            case Filter(source, condition):
+                return below.filtered(_unapplied(source, condition))
+            case Project(_, items):
+                return Profile(below.rows, {column: below.spread(item) for column, item in items})
+            case Shared(source, columns):
+                return Profile(
+                    below.rows, dict(zip(columns, map(below.spread, source.output), strict=True))
+                )
+            case Aggregate(_, keys):
+                return _grouped(below, keys)
+            case Limit(_, int(most)):
+                return replace(below, rows=min(below.rows, most))
+            case Explode(_, Call("array", elements), element):
+                spread = Spread(width_of(element.type), len(elements), len(elements))
+                return Profile(below.rows * len(elements), {**below.columns, element: spread})
+            case Explode():
+                return replace(below, rows=below.rows * _ELEMENTS)
+        return below
+
+    def _scan(self, scan: Scan) -> Profile:
+        fields = Fields(*(Field(column.name, column.type) for column in scan.columns))
+        key = (scan.source, fields, scan.hint)
+        if key not in self._asked:
+            request = Request(fields, scan.hint, self.settings)
+            found = None if isinstance(scan.source, Collection) else scan.source.estimate(request)
+            self._asked[key] = found or _UNKNOWN
+        estimate = self._asked[key]
+        return Profile(
+            estimate.rows, {column: _spread(column, estimate) for column in scan.columns}
+        )
+
+    def _union(self, union: UnionAll) -> Profile:
+        rows = sum(map(self.rows, union.branches))
+        largest = max(union.branches, key=self.rows)
+        spreads = map(self.profile(largest).spread, largest.output)
+        # A column that is constant in each branch most likely names the branch.
+        widened = (replace(x, domain=len(union.branches)) if x.domain == 1 else x for x in spreads)
+        return Profile(rows, dict(zip(union.columns, widened, strict=True)))
+
+
+def partition_names(scan: Scan) -> set[str]:
+    return {field.name.lower() for field in getattr(scan.source, "partition_fields", ())}
+
+
+def _unapplied(source: Plan, condition: Expression) -> Expression:
+    """A tap's estimate already leaves out the partitions that are pruned."""
+    if not (isinstance(source, Scan) and (names := partition_names(source))):
+        return condition
+    terms = conjuncts(condition)
+    return conjunction(t for t in terms if any(c.name.lower() not in names for c in columns_in(t)))
+
+
+def _spread(column: Column, estimate: Estimate) -> Spread:
+    name = column.name.lower()
+    low, high = map(as_number, estimate.ranges.get(name, (None, None)))
+    domain = 2.0 if column.type == BOOLEAN else None
+    if low is not None and high is not None and is_discrete(column.type):
+        domain = max(1.0, min(estimate.rows, high - low + 1))
+    return Spread(
+        estimate.widths.get(name, width_of(column.type)), estimate.rows, domain, low, high
+    )
+
+
+def _grouped(below: Profile, keys: tuple[Column, ...]) -> Profile:
+    if not keys:
+        return Profile(1.0, {})
+    spreads = {key: below.spread(key) for key in keys}
+    # As a table of its own, it has the groups that there would be without filters.
+    table_rows = replace(below, rows=max(x.table_rows for x in spreads.values())).groups(keys)
+    return Profile(
+        below.groups(keys),
+        {key: replace(x, table_rows=min(x.table_rows, table_rows)) for key, x in spreads.items()},
+    )
+
+
+def _join(join: Join, left: Profile, right: Profile) -> Profile:
+    sides = set(join.left.output), set(join.right.output)
+    pairs = {term: equal_sides(term, *sides) for term in conjuncts(join.condition)}
+    keys = [pair for pair in pairs.values() if pair]
+    both = Profile(matches(left, right, keys), {**left.columns, **right.columns})
+    inner = both.filtered(conjunction(term for term, pair in pairs.items() if not pair))
+    match join.kind:
+        case JoinKind.INNER:
+            return replace(inner, rows=max(inner.rows, min(left.rows, right.rows, 1.0)))
+        case JoinKind.LEFT:
+            return replace(both, rows=max(inner.rows, left.rows))
+        case JoinKind.FULL:
+            return replace(both, rows=max(inner.rows, left.rows + right.rows))
+        case JoinKind.MARK:
+            return left
+    matched = min(left.rows, inner.rows)
+    if keys:
+        distinct = replace(right, rows=min(right.rows, _distinct(right, keys)))
+        matched = min(matched, matches(left, distinct, keys))
+    if join.kind is JoinKind.SEMI:
+        return replace(left, rows=max(matched, min(left.rows, 1.0)))
+    return replace(left, rows=max(left.rows - matched, left.rows * _LEAST_UNMATCHED))
+
+
+def _distinct(side: Profile, keys: list[tuple[Expression, Expression]]) -> float:
+    total = 1.0
+    for _, key in keys:
+        total *= side.spread(key).values
+    return total

@@ -1,0 +1,39 @@
+from collections import Counter
+
+from headrace.sql.expressions import Column, Expression, Literal, substitute, walk
+from headrace.sql.plan.estimates import Estimates
+from headrace.sql.plan.nodes import Plan, Project
+from headrace.sql.plan.rewriting import expressions_of, projected, transform
+
+_MOST_PARTS = 200  # So that a long chain of steps does not become one very deep expression.
+
+
+def merge_projections(plan: Plan, estimates: Estimates) -> Plan:
+    """Project(Project(x)) -> Project(x), unless that would compute something twice."""
+    return transform(plan, _merged)
+
+
+def _merged(node: Plan) -> Plan:
+    if not isinstance(node, Project):
+        return node
+    below, items = node.input, dict(node.items)
+    if len(items) < len(node.items):
+        return node
+    if isinstance(below, Project):
+        parts = [part for item in expressions_of(node) for part in walk(item)]
+        reads = Counter(part for part in parts if isinstance(part, Column))
+        inner = dict(below.items)
+        computed = {c: item for c, item in inner.items() if reads[c] and not _is_plain(item)}
+        if all(reads[column] == 1 for column in computed):
+            merged = {column: substitute(item, inner) for column, item in items.items()}
+            if all(items[c] in inner or _is_small(item) for c, item in merged.items()):
+                return projected(below.input, merged)
+    return projected(below, items)
+
+
+def _is_plain(item: Expression) -> bool:
+    return isinstance(item, Column | Literal)
+
+
+def _is_small(item: Expression) -> bool:
+    return sum(1 for _ in walk(item)) <= _MOST_PARTS
