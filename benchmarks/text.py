@@ -1,0 +1,214 @@
+"""Times CSV and JSON to ORC in headrace and its peers, one after another, and checks each output.
+
+Each engine has a process of its own. It converts a small file to warm up, and then the large one
+`repeats` times; the best time counts. `headrace-dirty` reads a file with 1% bad records, evenly
+spread, and redirects them. pyarrow checks nothing.
+"""
+
+import argparse
+import multiprocessing
+import re
+import shutil
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
+from pathlib import Path
+
+from engines import CORES, spark_session
+
+COLUMNS = {
+    "id": ("bigint", "i"),
+    "userId": ("int", "(hash(i) % 1000000)::INT"),
+    "seen": ("timestamp", "TIMESTAMP '2024-01-01' + to_seconds(i * 7 % 31536000)"),
+    "day": ("date", "DATE '2024-01-01' + (i % 365)::INT"),
+    "amount": ("decimal(10,2)", "(hash(i, 1) % 100000 / 100)::DECIMAL(10,2)"),
+    "score": ("double", "hash(i, 2) % 4096 / 64"),
+    "paid": ("boolean", "i % 3 = 0"),
+    "city": ("string", "['Perth', 'Zürich', 'Ely', 'Washington, DC'][1 + i % 4]"),
+    "note": ("string", "'order ' || md5(i::VARCHAR)[:12] || ' was placed on the web site'"),
+}
+NESTED_COLUMNS = {
+    "page": ("struct<url:string,ms:int>", "{url: '/p/' || i % 9973, ms: (i % 977)::INT}"),
+    "tags": ("array<string>", "['new', 'mobile', 'gift'][:i % 4]"),
+}
+BAD_EVERY = 100
+WARM_UP_ROWS = 50_000
+
+
+def columns_of(format):
+    return COLUMNS | NESTED_COLUMNS if format == "json" else COLUMNS
+
+
+def fields_of(format):
+    return ", ".join(f"{name} {type}" for name, (type, _) in columns_of(format).items())
+
+
+def rows_sql(format, rows):
+    values = ", ".join(f"{sql} AS {name}" for name, (_, sql) in columns_of(format).items())
+    return f"SELECT {values} FROM range({rows}) AS numbers(i)"
+
+
+def duckdb_connection():
+    import duckdb
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    return duckdb.connect(config=offline)
+
+
+def generate(format, rows, path):
+    duckdb_connection().execute(
+        f"COPY ({rows_sql(format, rows)}) TO ? (FORMAT {format})", [str(path)]
+    )
+
+
+def spoil(format, clean, dirty):
+    """Copies a file, giving every hundredth record a bad date or cutting it short, in turn."""
+    with open(clean, "rb") as source, open(dirty, "wb") as target:
+        if format == "csv":
+            target.write(source.readline())
+        for number, line in enumerate(source):
+            if number % (2 * BAD_EVERY) == 0:
+                line = line.replace(b"2024-", b"2O24-", 1)
+            elif number % BAD_EVERY == 0:
+                line = line[:30] + b"\n"
+            target.write(line)
+
+
+def checksums(format, rows, output, is_dirty):
+    """A count and a sum of hashes for each column: of the output, and of what it should hold."""
+    import pyarrow.dataset
+
+    connection = duckdb_connection()
+    connection.register("output", pyarrow.dataset.dataset(output, format="orc"))
+    sums = ", ".join(f"sum(hash({name}::VARCHAR))" for name in columns_of(format))
+    expected = f"({rows_sql(format, rows)}) WHERE NOT ({is_dirty} AND id % {BAD_EVERY} = 0)"
+    return [
+        connection.execute(f"SELECT count(*), {sums} FROM {source}").fetchall()
+        for source in ("output", expected)
+    ]
+
+
+def headrace_engine(format, codec, **options):
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    from headrace import Csv, Hfs, Json, OrcFile, Read, Write
+
+    scheme = {"csv": Csv, "json": Json}[format](fields_of(format), **options)
+    sink = OrcFile.sink().properties({"orc.compress": codec}).build()
+
+    def convert(source, output):
+        flags = ["--runner=FnApiRunner", f"--direct_num_workers={CORES}"]
+        with beam.Pipeline(options=PipelineOptions(flags)) as pipeline:
+            pipeline | Read(Hfs(scheme, source)) | Write(Hfs(sink, output))
+
+    return convert
+
+
+def dirty_engine(format, codec):
+    return headrace_engine(format, codec, bad_records_action="redirect", bad_record_path="rejects")
+
+
+def pyarrow_engine(format, codec):
+    import pyarrow as pa
+    from pyarrow import csv, json, orc
+
+    from headrace import Fields
+
+    schema = Fields(fields_of(format)).to_arrow()
+
+    def batches(source):
+        if format == "csv":
+            return csv.open_csv(source, convert_options=csv.ConvertOptions(column_types=schema))
+        # Its JSON reader takes a date only for a timestamp.
+        readable = Fields(fields_of(format).replace(" date", " timestamp")).to_arrow()
+        return json.open_json(source, parse_options=json.ParseOptions(explicit_schema=readable))
+
+    def convert(source, output):
+        Path(output).mkdir()
+        compression = "uncompressed" if codec == "none" else codec
+        with orc.ORCWriter(f"{output}/part.orc", compression=compression) as writer:
+            for batch in batches(source):
+                writer.write(pa.table(batch).cast(schema))
+
+    return convert
+
+
+def spark_engine(format, codec):
+    reader = spark_session().read.format(format).schema(fields_of(format)).option("header", True)
+    return lambda source, output: reader.load(source).write.orc(output, compression=codec)
+
+
+ENGINES = {
+    "pyarrow": pyarrow_engine,
+    "headrace": headrace_engine,
+    "headrace-dirty": dirty_engine,
+    "spark": spark_engine,
+}
+
+
+def measure(engine, format, codec, folder, repeats):
+    """The best time, and the peak memory in GB. The output stays in the folder."""
+    with chdir(folder):
+        convert = ENGINES[engine](format, codec)
+        source = "dirty" if engine == "headrace-dirty" else "clean"
+        times = []
+        for name in ["small", *[source] * repeats]:
+            shutil.rmtree("output", ignore_errors=True)
+            start = time.perf_counter()
+            convert(str(folder / f"{name}.{format}"), str(folder / "output"))
+            times.append(time.perf_counter() - start)
+    # getrusage would include the peak of the parent process.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return min(times[1:]), int(peak[1]) * 1024 / 1e9
+
+
+def compare(format, args, folder):
+    small, clean = folder / f"small.{format}", folder / f"clean.{format}"
+    generate(format, WARM_UP_ROWS, small)
+    rows = int(args.megabytes * 1e6 / small.stat().st_size * WARM_UP_ROWS)
+    generate(format, rows, clean)
+    if "headrace-dirty" in args.engines:
+        spoil(format, clean, folder / f"dirty.{format}")
+    megabytes, baseline = clean.stat().st_size / 1e6, None
+    for engine in dict.fromkeys(["pyarrow", *args.engines]):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            job = process.submit(measure, engine, format, args.codec, folder, args.repeats)
+            seconds, peak = job.result()
+        found, expected = checksums(format, rows, folder / "output", engine == "headrace-dirty")
+        if found != expected:
+            raise SystemExit(f"{engine} wrote wrong rows from {format}: {found}, not {expected}.")
+        baseline = baseline or seconds
+        memory = "" if engine == "spark" else f"{peak:.2f}"  # Spark's is in its JVM.
+        line(
+            format,
+            f"{megabytes:.0f}",
+            engine,
+            f"{seconds:.2f}",
+            f"{seconds / baseline:.2f}",
+            memory,
+        )
+
+
+def line(*cells):
+    print("| " + " | ".join(f"{cell:>14}" for cell in cells) + " |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=float, default=1000, help="the size of each input")
+    parser.add_argument("--formats", nargs="+", choices=["csv", "json"], default=["csv", "json"])
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--codec", choices=["none", "snappy", "zlib", "zstd"], default="zlib")
+    parser.add_argument("--repeats", type=int, default=2)
+    args = parser.parse_args()
+    line("format", "MB", "engine", "seconds", "÷ pyarrow", "peak GB")
+    line(*["---:"] * 6)
+    for format in args.formats:
+        with tempfile.TemporaryDirectory(prefix="bench-text-") as folder:
+            compare(format, args, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
