@@ -11,6 +11,7 @@ from headrace.core.fields import Fields
 from headrace.core.fitting import fit
 from headrace.core.types import (
     BIGINT,
+    BINARY,
     DATE,
     DOUBLE,
     FLOAT,
@@ -51,19 +52,17 @@ def check_conformable(given: Fields, wanted: Fields) -> None:
     _check_conformable(given.struct, wanted.struct, "")
 
 
-def evolve(
-    array: pa.Array, stored: DataType, wanted: Field, *, small_ints: bool = False
-) -> pa.Array:
+def evolve(array: pa.Array, stored: DataType, wanted: Field, *, loose: bool = False) -> pa.Array:
     """A file's column as the reader declared it. The caller adds the file's name to a DataError.
 
-    `small_ints` is for formats that store TINYINT and SMALLINT as INT.
+    `loose` is for formats whose writers may store TINYINT and SMALLINT as INT, and text as BINARY.
     """
-    check_evolvable(stored, wanted, small_ints=small_ints)
+    check_evolvable(stored, wanted, loose=loose)
     return fit(array, wanted.type, wanted.name)
 
 
 @lru_cache(maxsize=4096)
-def check_evolvable(stored: DataType, wanted: Field, *, small_ints: bool = False) -> None:
+def check_evolvable(stored: DataType, wanted: Field, *, loose: bool = False) -> None:
     """Raises a DataError unless `wanted` is the stored type or a wider one."""
 
     def check(part: DataType, wanted_part: DataType, name: str) -> None:
@@ -74,7 +73,8 @@ def check_evolvable(stored: DataType, wanted: Field, *, small_ints: bool = False
         elif not (
             _checked_within(part, wanted_part, name, check)
             or _widens(part, wanted_part)
-            or (small_ints and part == INT and wanted_part in INTEGERS)
+            or (loose and part == INT and wanted_part in INTEGERS)
+            or (loose and part == BINARY and is_text(wanted_part))
         ):
             raise DataError(
                 f'Field "{name}" is stored as {_upper(part)} and cannot be read as '

@@ -171,7 +171,12 @@ def _to_exact_number(array: pa.Array, wanted: DataType) -> pa.Array | None:
         if held.false_count:
             return None
         array = array.cast(pa.string())
-    return array.cast(_ANY_DECIMAL).cast(arrow)
+    scale = getattr(wanted, "scale", 0)
+    own_scale = _ANY_DECIMAL.scale if array.type == pa.string() else getattr(array.type, "scale", 0)
+    # Arrow's long division goes wrong on some numbers, so the divisor is kept within 32 bits.
+    for step in [*range(own_scale, scale, -9), scale]:
+        array = array.cast(pa.decimal256(_ANY_DECIMAL.precision, step))
+    return array.cast(arrow)
 
 
 def _to_calendar(array: pa.Array, wanted: DataType) -> pa.Array | None:

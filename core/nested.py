@@ -4,7 +4,7 @@ Arrow's own accessors show values that are not there: those outside a slice, und
 in a union's other members. These functions show none of them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -80,6 +80,31 @@ def list_of(
 def union_of(data_type: UnionType, tags: np.ndarray, members: Sequence[pa.Array]) -> pa.Array:
     buffers = [None, pa.py_buffer(tags.astype(np.int8))]
     return pa.Array.from_buffers(data_type.to_arrow(), len(tags), buffers, children=members)
+
+
+def map_leaves(change: Callable[..., pa.Array], *arrays: pa.Array) -> pa.Array:
+    """The first array, with each array of scalars in it replaced by what `change` makes of it.
+
+    Further arrays have the same shape, and `change` gets their scalars too.
+    """
+    first, valid = arrays[0], present(arrays[0])
+    if not first.type.num_fields:
+        return change(*arrays)
+    if pa.types.is_struct(first.type):
+        parts = [[struct_member(a, i) for i in range(a.type.num_fields)] for a in arrays]
+        members = [map_leaves(change, *each) for each in zip(*parts, strict=True)]
+        arrow = pa.struct([f.with_type(m.type) for f, m in zip(first.type, members, strict=True)])
+        return pa.Array.from_buffers(arrow, len(first), [_bitmap(valid)], children=members)
+    if pa.types.is_union(first.type):
+        tags, parts = zip(*map(union_parts, arrays), strict=True)
+        members = [map_leaves(change, *each) for each in zip(*parts, strict=True)]
+        return pa.UnionArray.from_sparse(pa.array(tags[0]), members)
+    offsets, inner = zip(*map(list_parts, arrays), strict=True)
+    elements = map_leaves(change, *inner)
+    bounds, nulls = pa.array(offsets[0], pa.int32()), first.is_null()
+    if pa.types.is_map(first.type):
+        return pa.MapArray.from_arrays(bounds, elements.field(0), elements.field(1), mask=nulls)
+    return pa.ListArray.from_arrays(bounds, elements, mask=nulls)
 
 
 def _bitmap(valid: np.ndarray | None) -> pa.Buffer | None:

@@ -1,0 +1,168 @@
+"""Avro's container format: a header, then compressed blocks that each end in a sync marker."""
+
+import bz2
+import io
+import json
+import lzma
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple
+
+import cramjam
+import fastavro
+import pyarrow as pa
+
+from headrace.core.errors import NotSupportedError
+from headrace.schemes.scheme import Span
+
+MAGIC = b"Obj\x01"
+_SYNC_BYTES = 16
+_READ_BYTES = 1 << 20
+_METADATA = {"type": "map", "values": "bytes"}
+
+
+class Codec(NamedTuple):
+    compress: Callable[[bytes], Any]
+    decompress: Callable[[bytes], Any]
+
+
+def _checksum(data: Any) -> bytes:
+    return zlib.crc32(data).to_bytes(4, "big")
+
+
+def _from_snappy(stored: bytes) -> Any:
+    data = cramjam.snappy.decompress_raw(stored[:-4])
+    if _checksum(data) != stored[-4:]:
+        raise ValueError("a block fails its checksum")
+    return data
+
+
+CODECS = {
+    "null": Codec(bytes, bytes),
+    "deflate": Codec(
+        lambda data: zlib.compress(data, 3, wbits=-15), lambda data: zlib.decompress(data, -15)
+    ),
+    "snappy": Codec(
+        lambda data: bytes(cramjam.snappy.compress_raw(data)) + _checksum(data), _from_snappy
+    ),
+    "zstandard": Codec(lambda data: cramjam.zstd.compress(data, 3), cramjam.zstd.decompress),
+    "bzip2": Codec(bz2.compress, bz2.decompress),
+    "xz": Codec(lzma.compress, lzma.decompress),
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: int
+    stored: bytes
+
+
+class ContainerReader:
+    def __init__(self, stream: pa.NativeFile, size: int) -> None:
+        self._stream = io.BufferedReader(_Raw(stream))
+        self._size = size
+        if self._stream.read(len(MAGIC)) != MAGIC:
+            raise ValueError("it does not start as an Avro file does")
+        stored: Any = fastavro.schemaless_reader(self._stream, _METADATA)
+        self.metadata = {key: value.decode(errors="replace") for key, value in stored.items()}
+        self.schema = json.loads(self.metadata["avro.schema"])
+        codec = self.metadata.get("avro.codec", "null")
+        if codec not in CODECS:
+            raise NotSupportedError(f'Its codec "{codec}" is not one of {", ".join(CODECS)}.')
+        self._codec = CODECS[codec]
+        self._sync = self._stream.read(_SYNC_BYTES)
+        if len(self._sync) < _SYNC_BYTES:
+            raise EOFError("it ends within its header")
+        self.first_block = self._stream.tell()
+
+    def blocks(self, span: Span) -> Iterator[Block]:
+        """Those that start in the span."""
+        position = self._block_from(span)
+        self._stream.seek(position)
+        while position < span.end:
+            rows, length = self._long(), self._long()
+            position = self._stream.tell() + length + _SYNC_BYTES
+            if rows < 0 or length < 0 or position > self._size:
+                raise EOFError("it ends within a block")
+            stored = self._stream.read(length)
+            if self._stream.read(_SYNC_BYTES) != self._sync:
+                raise ValueError("a block does not end in the sync marker")
+            yield Block(rows, stored)
+
+    def records(self, block: Block, array_schema: Any) -> list[Any]:
+        """Decodes a block in one call: with a count before it and 0 after, it is an Avro array."""
+        if not block.rows:
+            return []
+        data = io.BytesIO(
+            b"".join([_long(block.rows), self._codec.decompress(block.stored), b"\0"])
+        )
+        records: Any = fastavro.schemaless_reader(data, array_schema)
+        if len(records) != block.rows or data.read(1):
+            raise ValueError("a block does not hold the records that it counts")
+        return records
+
+    def _block_from(self, span: Span) -> int:
+        """Where the span's first block starts, or its end if it has none."""
+        if span.start <= self.first_block:
+            return self.first_block
+        for start in range(span.start - _SYNC_BYTES, span.end, _READ_BYTES):
+            self._stream.seek(start)
+            window = self._stream.read(min(_READ_BYTES + _SYNC_BYTES, span.end - start))
+            if (found := window.find(self._sync)) >= 0:
+                return start + found + _SYNC_BYTES
+        return span.end
+
+    def _long(self) -> Any:
+        return fastavro.schemaless_reader(self._stream, "long")
+
+
+class ContainerWriter:
+    def __init__(self, stream: BinaryIO, schema: Any, codec: str) -> None:
+        self._stream = stream
+        self._codec = CODECS[codec]
+        self._sync = os.urandom(_SYNC_BYTES)
+        # Unless told otherwise, Hive reads early dates in the Julian calendar.
+        metadata = {
+            "avro.schema": json.dumps(schema),
+            "avro.codec": codec,
+            "writer.proleptic": "true",
+        }
+        header = _encoded({key: value.encode() for key, value in metadata.items()}, _METADATA)
+        stream.write(MAGIC + header + self._sync)
+
+    def write(self, records: list[Any], array_schema: Any) -> None:
+        """Adds one block."""
+        count = _long(len(records))
+        stored = self._codec.compress(_encoded(records, array_schema)[len(count) : -1])
+        self._stream.write(b"".join([count, _long(len(stored)), stored, self._sync]))
+
+
+class _Raw(io.RawIOBase):
+    """Lends a stream to a buffer, which would otherwise close it."""
+
+    def __init__(self, stream: pa.NativeFile) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._stream.readinto(buffer)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._stream.seek(offset, whence)
+
+
+def _long(number: int) -> bytes:
+    return _encoded(number, "long")
+
+
+def _encoded(value: Any, schema: Any) -> bytes:
+    data = io.BytesIO()
+    fastavro.schemaless_writer(data, schema, value)
+    return data.getvalue()

@@ -1,0 +1,116 @@
+"""What Parquet footers say about values, in terms of the declared types."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date, timedelta
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from headrace.core.fields import Fields
+from headrace.core.nanos import from_nanos
+from headrace.core.predicates import Path
+from headrace.core.statistics import ColumnStatistics, Lookup
+from headrace.core.types import (
+    BOOLEAN,
+    DATE,
+    TIMESTAMPS,
+    CharType,
+    DataType,
+    is_numeric,
+    is_text,
+)
+from headrace.schemes.parquet.reader import ParquetReader
+from headrace.schemes.scheme import Estimate
+
+_NANOS = {"milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
+_GREGORIAN_YEAR = 1583
+
+
+def group_statistics(reader: ParquetReader, group: int, fields: Fields) -> Lookup:
+    return partial(_statistics, reader, group, fields)
+
+
+def estimate(readers: Sequence[ParquetReader], fields: Fields, stored_bytes: int) -> Estimate:
+    rows = sum(reader.footer.num_rows for reader in readers)
+    sizes: Counter[str] = Counter()
+    for reader in readers:
+        groups = [reader.footer.row_group(index) for index in range(reader.footer.num_row_groups)]
+        for column in reader.root.members():
+            chunks = [group.column(leaf) for group in groups for leaf in column.leaves]
+            sizes[column.field.name.lower()] += sum(map(_decoded_bytes, chunks))
+    widths = {name: size / rows for name, size in sizes.items() if rows and name in fields}
+    return Estimate(rows, stored_bytes, widths, _ranges(readers, fields))
+
+
+def _decoded_bytes(chunk: Any) -> int:
+    """Encodings shrink even uncompressed data, so this is at least the plain width."""
+    width = {"BOOLEAN": 0, "INT32": 4, "FLOAT": 4, "FIXED_LEN_BYTE_ARRAY": 16}.get(
+        chunk.physical_type, 8
+    )
+    return max(chunk.total_uncompressed_size, chunk.num_values * width)
+
+
+def _ranges(readers: Sequence[ParquetReader], fields: Fields) -> dict[str, tuple[object, object]]:
+    ranges: dict[str, tuple[object, object]] = {}
+    for field in fields:
+        if is_numeric(field.type) or field.type in (DATE, *TIMESTAMPS):
+            found = [
+                _statistics(reader, group, fields, (field.name,))
+                for reader in readers
+                for group in range(reader.footer.num_row_groups)
+            ]
+            if known := [each for each in found if each and each.minimum is not None]:
+                least, most = min(s.minimum for s in known), max(s.maximum for s in known)
+                ranges[field.name.lower()] = least, most
+    return ranges
+
+
+def _statistics(
+    reader: ParquetReader, group: int, fields: Fields, path: Path
+) -> ColumnStatistics | None:
+    if not (column := reader.column_at(path)):
+        return ColumnStatistics.of_constant(None)
+    info = reader.footer.row_group(group)
+    if column.field.type.num_fields or not (stored := info.column(column.leaves[0]).statistics):
+        return None
+    wanted = fields.type_at(path)
+    try:
+        least, most = (
+            _bounds(stored, column.field.type, wanted) if stored.has_min_max else (None,) * 2
+        )
+    except (ValueError, OverflowError):  # Text cut inside a character, or a year beyond 9999.
+        least = most = None
+    if least is not None and wanted in (DATE, *TIMESTAMPS):
+        habits = reader.habits
+        if (habits.hybrid_dates or habits.hybrid_timestamps) and least.year < _GREGORIAN_YEAR:
+            least = most = None
+    nulls = stored.null_count if stored.has_null_count else None
+    return ColumnStatistics(
+        least,
+        most,
+        has_null=None if nulls is None else nulls > 0,
+        has_value=None if nulls is None else nulls < info.num_rows,
+        padded=isinstance(wanted, CharType),
+    )
+
+
+def _bounds(stored: Any, arrow: pa.DataType, wanted: DataType) -> tuple[Any, Any]:
+    raw = stored.min_raw, stored.max_raw
+    kind = stored.logical_type.type
+    if is_text(wanted) and stored.physical_type == "BYTE_ARRAY":
+        return raw[0].decode(), raw[1].decode()
+    if wanted == DATE and kind == "DATE":
+        return date(1970, 1, 1) + timedelta(raw[0]), date(1970, 1, 1) + timedelta(raw[1])
+    if wanted in TIMESTAMPS and kind == "TIMESTAMP":
+        nanos = _NANOS[json.loads(stored.logical_type.to_json())["timeUnit"]]
+        return from_nanos(raw[0] * nanos), from_nanos(raw[1] * nanos)
+    is_number = pa.types.is_integer(arrow) or pa.types.is_decimal(arrow)
+    is_float = stored.physical_type in ("FLOAT", "DOUBLE")
+    if (is_numeric(wanted) and (is_number or is_float)) or (
+        wanted == BOOLEAN and arrow == pa.bool_()
+    ):
+        return stored.min, stored.max
+    return None, None

@@ -1,0 +1,180 @@
+"""What Parquet and Avro share: each file states its columns, which are matched by name."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from itertools import islice
+from typing import ClassVar, Self
+
+import pyarrow as pa
+
+from headrace.core.batches import batch_of
+from headrace.core.conform import check_evolvable, evolve
+from headrace.core.errors import (
+    DataError,
+    Error,
+    NotSupportedError,
+    OperationalError,
+    ProgrammingError,
+)
+from headrace.core.fields import Fields, FieldsLike
+from headrace.core.types import (
+    TIMESTAMP_NANOS,
+    TIMESTAMPS,
+    ArrayType,
+    DataType,
+    Field,
+    MapType,
+    StructType,
+    UnionType,
+)
+from headrace.schemes.scheme import InputFile, Scheme
+
+_FILES_SAMPLED = 4
+
+
+class TypedScheme(Scheme):
+    magic: ClassVar[bytes]
+    damage: ClassVar[tuple[type[Exception], ...]]  # What its library raises about bad bytes.
+
+    def __init__(self, fields: "FieldsLike | None") -> None:
+        self.declared = None if fields is None else Fields(fields)
+        self._inferred = False
+
+    @abstractmethod
+    def fields_of(self, file: InputFile) -> Fields:
+        """The columns of a file that is not empty."""
+
+    def resolved(self, sample: Iterable[InputFile]) -> Self:
+        if self.declared is not None:
+            return self
+        found: DataType | None = None
+        for file in islice((file for file in sample if file.size), _FILES_SAMPLED):
+            with self.blaming(file):
+                struct = self.fields_of(file).struct
+                found = struct if found is None else _covering(found, struct, "")
+        if not isinstance(found, StructType):
+            raise ProgrammingError("There is no file to take the fields from. Declare them.")
+        resolved = copy(self)
+        resolved.declared, resolved._inferred = Fields(found), True
+        return resolved
+
+    def can_split(self, file: InputFile) -> bool:
+        return True
+
+    def recognises(self, file: InputFile) -> bool:
+        with file.open() as stream:
+            return stream.read(len(self.magic)) in (self.magic, b"")
+
+    def check_file(self, names: list[str], stored: Fields, wanted: Fields) -> None:
+        """Refuses a file that cannot give `wanted`. `stored` has the types of those it has."""
+        declared = self.declared or wanted
+        if names and declared and not any(name in declared for name in names):
+            raise DataError(
+                f"None of its columns ({', '.join(names)}) is among those declared "
+                f"({', '.join(declared.names)})."
+            )
+        for field in stored:
+            check_evolvable(field.type, wanted[field.name], loose=True)
+        if self._inferred and set(declared) <= set(wanted):
+            unseen = [name for name in names if name not in declared]
+            if name := next(iter(unseen or _unseen(stored.struct, declared.struct, "")), None):
+                raise DataError(
+                    f'It has a column "{name}" that the files sampled for the schema lack. '
+                    "Declare the fields, with that column or without it."
+                )
+
+    @contextmanager
+    def blaming(self, file: InputFile) -> Iterator[None]:
+        """Makes whatever goes wrong an error that names the file."""
+        damage: tuple[type[Exception], ...] = (*self.damage, OSError, MemoryError, RecursionError)
+        try:
+            yield
+        except OperationalError:
+            raise
+        except Error as error:
+            kind = NotSupportedError if isinstance(error, NotSupportedError) else DataError
+            raise kind(f"{file.name}: {error}") from None
+        except damage as error:
+            if isinstance(error, OSError) and error.errno:
+                raise OperationalError(f"Cannot read {file.name}: {error}") from None
+            raise DataError(
+                f"{file.name} is damaged, truncated or not {type(self).__name__}: "
+                f"{str(error).strip() or type(error).__name__}"
+            ) from None
+
+
+def arranged(
+    columns: Mapping[str, pa.Array], stored: Fields, wanted: Fields, rows: int
+) -> pa.RecordBatch:
+    """A file's columns as the wanted fields. Those that it lacks are NULL."""
+    arrays = [
+        evolve(columns[own.name], own.type, field, loose=True)
+        if (own := stored.find(field.name))
+        else pa.nulls(rows, field.type.to_arrow())
+        for field in wanted
+    ]
+    return batch_of(wanted, arrays, rows)
+
+
+def parts_of(data_type: DataType, name: str) -> Iterator[Field]:
+    """The type and all those within it, each with the path of struct members that leads there."""
+    yield Field(name, data_type)
+    for member, inner in _inner(data_type).items():
+        yield from parts_of(inner, _path(name, member))
+
+
+def _inner(data_type: DataType) -> dict[str | int, DataType]:
+    match data_type:
+        case StructType(fields):
+            return {field.name: field.type for field in fields}
+        case ArrayType(element):
+            return {0: element}
+        case MapType(key, value):
+            return {0: key, 1: value}
+        case UnionType(members):
+            return dict(enumerate(members))
+    return {}
+
+
+def _path(name: str, member: str | int) -> str:
+    return name if isinstance(member, int) else f"{name}.{member}" if name else member
+
+
+def _unseen(stored: DataType, declared: DataType, name: str) -> Iterator[str]:
+    known = {str(member).lower(): inner for member, inner in _inner(declared).items()}
+    for member, inner in _inner(stored).items():
+        if str(member).lower() in known:
+            yield from _unseen(inner, known[str(member).lower()], _path(name, member))
+        else:
+            yield _path(name, member)
+
+
+def _covering(first: DataType, second: DataType, name: str) -> DataType:
+    """The type that holds the values of two files' types."""
+    match first, second:
+        case StructType(), StructType():
+            fields = [
+                Field(f.name, _covering(f.type, other.type, _path(name, f.name)))
+                if (other := second.find(f.name))
+                else f
+                for f in first.fields
+            ]
+            return StructType((*fields, *(f for f in second.fields if not first.find(f.name))))
+        case ArrayType(), ArrayType():
+            return ArrayType(_covering(first.element, second.element, name))
+        case MapType(), MapType():
+            key = _covering(first.key, second.key, name)
+            return MapType(key, _covering(first.value, second.value, name))
+    if first != second and first in TIMESTAMPS and second in TIMESTAMPS:
+        return TIMESTAMP_NANOS
+    for narrow, wide in [(second, first), (first, second)]:
+        try:
+            check_evolvable(narrow, Field(name, wide))
+        except DataError:
+            continue
+        return wide
+    raise DataError(
+        f'Column "{name}" is {str(second).upper()} here, but {str(first).upper()} in another file.'
+    )

@@ -1,0 +1,207 @@
+import io
+import math
+from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
+from functools import partial
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from headrace import DataError, Error, Fields, NotSupportedError, Parquet
+from headrace.core.nanos import from_nanos
+from headrace.core.predicates import Compare, IsNull, Not
+from headrace.core.types import TIMESTAMP_NANOS, Field, StructType
+from headrace.core.values import from_python, to_python
+from headrace.schemes.parquet import from_properties
+from support import strategies
+from support.files import BytesFile, read_file, write_file
+
+
+def parquet(columns, metadata=None, **options):
+    stream = io.BytesIO()
+    table = pa.table(columns)
+    with pq.ParquetWriter(stream, table.schema, **{"store_schema": False, **options}) as writer:
+        writer.add_key_value_metadata(metadata or {})
+        writer.write_table(table, row_group_size=2)
+    return BytesFile(stream.getvalue(), "a.parquet")
+
+
+int96 = partial(parquet, use_deprecated_int96_timestamps=True)
+
+
+def rows(file, fields=None, **options):
+    return read_file(Parquet(fields), file, **options).table.to_pylist()
+
+
+def test_old_writers_types_read_as_declared():
+    file = parquet({"n": pa.array([1], pa.int32()), "s": [b"caf\xc3\xa9"]})
+    assert rows(file, "n tinyint, s string") == [{"n": 1, "s": "café"}]
+    with pytest.raises(DataError, match=r'a\.parquet.*"s"'):
+        rows(parquet({"s": [b"\xff"]}), "s string")
+    with pytest.raises(DataError, match=r'a\.parquet.*"n".*300'):
+        rows(parquet({"n": pa.array([300], pa.int32())}), "n tinyint")
+
+
+def test_arrows_other_spellings_of_a_type():
+    columns = {
+        "d": pa.array(["a"]).dictionary_encode(),
+        "z": pa.array([0], pa.timestamp("ms", "Asia/Seoul")),
+        "u": pa.array([2**64 - 1], pa.uint64()),
+        "l": pa.array([[1]], pa.large_list(pa.int8())),
+        "id": pa.array([bytes(16)], pa.uuid()),
+    }
+    file = parquet(columns, store_schema=True, use_compliant_nested_type=False)
+    expected = {"d": "a", "z": datetime(1970, 1, 1), "u": Decimal(2**64 - 1), "l": [1]}
+    assert rows(file) == [{**expected, "id": bytes(16)}]
+
+
+def test_a_column_of_no_hive_type_is_in_the_way_only_if_it_is_read():
+    file = parquet({"a": [1], "wait": pa.array([1], pa.duration("s"))}, store_schema=True)
+    assert rows(file, "a bigint") == [{"a": 1}]
+    with pytest.raises(NotSupportedError, match='"wait"'):
+        rows(file)
+
+
+def test_dots_in_names_are_not_paths():
+    file = parquet({"a.b": [1], "a": [{"b": 2, "c": 3}]})
+    assert rows(file, "`a.b` bigint") == [{"a.b": 1}]
+    assert rows(file, "a struct<b:bigint>") == [{"a": {"b": 2}}]
+
+
+def test_names_that_differ_only_in_case_are_refused():
+    with pytest.raises(DataError, match='more than one column "a"'):
+        rows(parquet({"a": [1], "A": [2]}), "a bigint")
+
+
+def test_int96_keeps_all_years():
+    values = [datetime.min, None, datetime.max]
+    assert rows(int96({"t": [values]})) == [{"t": values}]
+
+
+def test_int96_keeps_nanoseconds_or_says_so():
+    file = int96({"t": pa.array([-1, 1000, 2000], pa.timestamp("ns"))})
+    found = read_file(Parquet(), file).table["t"]
+    assert to_python(found, TIMESTAMP_NANOS) == [from_nanos(n) for n in (-1, 1000, 2000)]
+    with pytest.raises(DataError, match=r"TIMESTAMP\(9\)"):
+        rows(file, "t timestamp")
+
+
+@pytest.mark.parametrize(
+    ("metadata", "day"),
+    [
+        ({}, 14),
+        ({"org.apache.spark.version": "3.5.0"}, 14),
+        ({"org.apache.spark.version": "2.4.8"}, 4),
+        ({"org.apache.spark.version": "3.5.0", "org.apache.spark.legacyDateTime": ""}, 4),
+        ({"writer.date.proleptic": "false"}, 4),
+    ],
+)
+def test_the_hybrid_calendar(metadata, day):
+    """The day before 15 October 1582 was the 4th."""
+    file = parquet({"d": [date(1582, 10, 14)], "t": [[datetime(1582, 10, 14, 1)]]}, metadata)
+    hint = Compare(("d",), "=", date(1582, 10, day))
+    assert rows(file, hint=hint) == [{"d": hint.value, "t": [datetime(1582, 10, day, 1)]}]
+
+
+def test_hives_timestamps_are_those_on_its_clock():
+    stored = [datetime(2020, 1, 1, 8), datetime(2020, 7, 1, 7)]
+    file = int96({"t": stored}, {"writer.time.zone": "America/Los_Angeles"})
+    assert rows(file) == [{"t": datetime(2020, 1, 1)}, {"t": datetime(2020, 7, 1)}]
+
+
+@pytest.mark.parametrize(
+    ("hint", "read"),
+    [
+        (Compare(("n",), ">", 3), 1),
+        (Compare(("s", "text"), "=", "c"), 1),
+        (Compare(("t",), "<", datetime(2001, 1, 1)), 1),
+        (Compare(("money",), ">=", Decimal("2.00")), 2),
+        (IsNull(("n",)), 0),
+        (Compare(("absent",), "=", 1), 0),
+    ],
+)
+def test_row_groups_are_skipped(hint, read):
+    columns = {
+        "n": range(6),
+        "s": [{"other": 0, "text": text} for text in "abcdef"],
+        "t": [datetime(2000 + n, 1, 1) for n in range(6)],
+        "money": [Decimal(n) for n in range(6)],
+    }
+    fields = "n bigint, s struct<text:string>, t timestamp, money decimal(9,2), absent int"
+    counts = read_file(Parquet(fields), parquet(columns), hint=hint).counts
+    assert (counts["stripes_read"], counts["stripes_skipped"]) == (read, 3 - read)
+
+
+def test_nan_lies_above_the_stored_maximum():
+    found = rows(parquet({"x": [1.0, math.nan]}), hint=Compare(("x",), ">", 2.0))
+    assert math.isnan(found[1]["x"])
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(strategies.SCALARS), st.data())
+def test_pruning_loses_no_row(data_type, data):
+    values = data.draw(st.lists(strategies.values(data_type), min_size=1, max_size=6))
+    field = Field("s", StructType((Field("x", data_type),)))
+    file = parquet({"n": range(len(values)), "s": from_python([(v,) for v in values], field)})
+    row = data.draw(st.integers(0, len(values) - 1))
+    value = values[row].rstrip(" ") if str(data_type) == "char(3)" and values[row] else values[row]
+    hints = [IsNull(("s", "x"))]
+    if value is not None:
+        hints = [
+            Compare(("s", "x"), "=", value),
+            *(Not(Compare(("s", "x"), o, value)) for o in "<>"),
+        ]
+    for hint in hints:
+        table = read_file(Parquet(Fields("n bigint", field)), file, hint=hint).table
+        assert row in table["n"].to_pylist()
+
+
+def test_a_changed_byte_never_changes_a_value_or_escapes_as_another_error():
+    batch = pa.record_batch({"n": range(20), "s": [f"text {n}" for n in range(20)]})
+    data = write_file(Parquet(compression="none"), batch.schema, batch).data
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    for at in range(4, footer, 3):
+        with suppress(DataError):
+            changed = data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
+            assert rows(BytesFile(changed), batch.schema) == batch.to_pylist()
+
+
+def test_properties_reach_the_file_and_duckdb_reads_it(tmp_path):
+    properties = {"parquet.compression": "ZSTD", "parquet.block.size": "400", "other": "x"}
+    batch = pa.record_batch({"n": range(100)})
+    path = tmp_path / "a.parquet"
+    path.write_bytes(write_file(from_properties(None, properties), batch.schema, batch).data)
+    footer = pq.read_metadata(path)
+    assert (footer.num_row_groups, footer.row_group(0).column(0).compression) == (2, "ZSTD")
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        found = connection.execute("SELECT sum(n) FROM read_parquet(?)", [str(path)]).fetchall()
+    assert found == [(4950,)]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("parquet.compression", "rar"),
+        ("parquet.block.size", "0"),
+        ("parquet.column.index.access", "true"),
+    ],
+)
+def test_bad_properties_are_named(name, value):
+    with pytest.raises(Error, match=name):
+        from_properties(None, {name: value})
+
+
+def test_unions_are_refused_before_a_job_starts():
+    with pytest.raises(NotSupportedError, match=r'"a\.u"'):
+        Parquet().check_writable(Fields("a array<struct<u:uniontype<int,string>>>"))
+
+
+def test_estimate():
+    file = parquet({"N": range(5)})
+    estimate = Parquet().resolved([file]).estimate([file, file])
+    assert (estimate.rows, estimate.ranges) == (10, {"n": (0, 4)})
