@@ -23,10 +23,10 @@ def parse_predicate(text: str) -> Predicate:
 
     try:
         return _predicate(sqlglot.parse_one(text, dialect="hive"))
-    except sqlglot.errors.SqlglotError:
-        raise ProgrammingError(f'"{text}" is not a SQL condition.') from None
-    except RecursionError:
-        raise ProgrammingError(f'The condition "{text[:80]}..." nests too deeply.') from None
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        raise ProgrammingError(
+            f'"{text[:200]}" is not a SQL condition, or it nests too deeply.'
+        ) from None
 
 
 def null_safe_equals(path: Path, value: Any) -> Predicate:

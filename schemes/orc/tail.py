@@ -43,6 +43,12 @@ class Tail:
         footer = compression.decompress(read(footer_start, postscript_start))
         return Tail(postscript, proto.Footer.FromString(footer), compression, start)
 
+    @staticmethod
+    def within(ending: memoryview) -> tuple["Tail", Any]:
+        """The tail and the stripe statistics of a file whose last bytes these are."""
+        tail = Tail.parse(len(ending), lambda start, end: ending[start:end])
+        return tail, tail.stripe_statistics(lambda start, end: ending[start:end])
+
     def stripe_statistics(self, read: Callable[[int, int], Bytes]) -> Any:
         stored = read(self.start, self.start + self.postscript.metadata_length)
         return proto.Metadata.FromString(self.compression.decompress(stored))

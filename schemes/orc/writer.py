@@ -1,7 +1,7 @@
-"""Writes an ORC file: a library encodes the stripes, and we write the tail.
+"""Writes an ORC file: Arrow encodes the stripes, and we write the tail.
 
 Our own tail can say what Arrow's cannot (CHAR, VARCHAR, TIME, the calendar), and can join the
-stripes of two encoders in one file.
+stripes of several encoders, called parts here, in one file.
 """
 
 import io
@@ -10,19 +10,24 @@ from decimal import Decimal
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.orc
 
 from headrace.core import types
-from headrace.core.errors import DataError, NotSupportedError, ProgrammingError
+from headrace.core.batches import batch_of
+from headrace.core.errors import DataError, ProgrammingError
 from headrace.core.fields import Fields
 from headrace.core.predicates import Path
 from headrace.core.types import DataType
 from headrace.schemes.orc import proto
 from headrace.schemes.orc.columns import HEADRACE_TYPE, SPARK_TYPE, all_types
-from headrace.schemes.orc.encoders import ArrowEncoder, RowEncoder, has_early_fractions
+from headrace.schemes.orc.preparing import needs_wrapping, prepared
 from headrace.schemes.orc.proto import Kind
 from headrace.schemes.orc.settings import OrcSettings
 from headrace.schemes.orc.tail import Tail
+from headrace.schemes.orc.unwrapping import unwrapped, wrapped_blooms
 
+_BUFFER_UNIT = 64 << 10
+_DICTIONARY_THRESHOLD = 0.8  # Of distinct strings, as in Hive.
 _LONGEST_BOUND = 256  # Characters of a string that the statistics keep.
 _LAST_CHARACTER = "\U0010ffff"
 
@@ -42,23 +47,18 @@ class OrcWriter:
         self._relay = _Relay(stream)
         self._fields = fields
         self._settings = settings
-        paths = settings.bloom_paths(fields) if settings.stride else []
-        self._blooms = [_column_number(fields.struct, path) for path in paths]
         self._parts: list[_Part] = []
-        self._encoder: ArrowEncoder | RowEncoder
-        self._start(ArrowEncoder)
+        self._start_part(wrap=False)
 
     def write(self, batch: pa.RecordBatch) -> None:
-        if has_early_fractions(batch, self._fields) and isinstance(self._encoder, ArrowEncoder):
-            if any(isinstance(each, types.UnionType) for each in all_types(self._fields.struct)):
-                raise NotSupportedError(
-                    "One ORC file cannot get both a UNIONTYPE field and a timestamp before 1970 "
-                    "with a fraction of a second. Write them to separate files."
-                )
+        must_wrap = needs_wrapping(batch, self._fields)
+        # A wrapped part waits in memory, so it ends after about a stripe.
+        if self._taken > 2 * self._settings.stripe_bytes if self._wraps else must_wrap:
             self._finish_part()
-            self._start(RowEncoder)
+            self._start_part(wrap=True)
+        self._taken += batch.nbytes
         try:
-            self._encoder.write(batch)
+            self._encoder.write(prepared(batch, self._fields, self._wraps))
         except pa.ArrowException as error:
             raise DataError(f"Cannot write these rows as ORC: {error}") from None
 
@@ -66,18 +66,33 @@ class OrcWriter:
         self._finish_part()
         self._relay.stream.write(_joined_tail(self._parts, self._fields, self._relay.written))
 
-    def _start(self, encoder: type[ArrowEncoder | RowEncoder]) -> None:
-        self._part_start = self._relay.written
-        self._encoder = encoder(self._relay, self._fields, self._settings, self._blooms)
+    def _start_part(self, wrap: bool) -> None:
+        settings, fields = self._settings, self._fields
+        self._wraps, self._taken, self._part_start = wrap, 0, self._relay.written
+        self._relay.held = bytearray() if wrap else None
+        paths = settings.bloom_paths(fields) if settings.stride else []
+        blooms = [_column_number(fields.struct, path) for path in paths]
+        self._encoder = pyarrow.orc.ORCWriter(
+            pa.PythonFile(self._relay, mode="w"),
+            compression=settings.compression.replace("none", "uncompressed"),
+            stripe_size=settings.stripe_bytes,
+            compression_block_size=-(-settings.buffer_bytes // _BUFFER_UNIT) * _BUFFER_UNIT,
+            row_index_stride=settings.stride,
+            dictionary_key_size_threshold=_DICTIONARY_THRESHOLD,
+            bloom_filter_columns=wrapped_blooms(fields, blooms) if wrap else blooms,
+            bloom_filter_fpp=settings.bloom_fpp,
+        )
+        # It takes the schema from the first table, and without one leaves the file empty.
+        nothing = batch_of(fields, [pa.nulls(0, field.type.to_arrow()) for field in fields], 0)
+        self._encoder.write(prepared(nothing, fields, wrap))
 
     def _finish_part(self) -> None:
         """Passes on all of the encoder's file but its tail. A second header is harmless padding."""
-        self._relay.held = held = bytearray()
+        self._relay.held = held = self._relay.held or bytearray()
         self._encoder.close()
         self._relay.held = None
-        ending = memoryview(held)
-        tail = Tail.parse(len(ending), lambda start, end: ending[start:end])
-        statistics = tail.stripe_statistics(lambda start, end: ending[start:end])
+        ending = memoryview(unwrapped(held, self._fields) if self._wraps else held)
+        tail, statistics = Tail.within(ending)
         self._relay.write(ending[: tail.start])
         self._parts.append(_Part(self._part_start, tail, statistics))
 
@@ -194,8 +209,9 @@ def _merged(*serialized: bytes) -> bytes:
 
 def _merge_typed(name: str, merged: Any, first: Any, second: Any) -> None:
     order = (lambda text: Decimal(text.decode())) if name == "decimals" else (lambda same: same)
-    merged.minimum = min(first.minimum, second.minimum, key=order)
-    merged.maximum = max(first.maximum, second.maximum, key=order)
+    if first.HasField("minimum") and second.HasField("minimum"):
+        merged.minimum = min(first.minimum, second.minimum, key=order)
+        merged.maximum = max(first.maximum, second.maximum, key=order)
     if hasattr(first, "sum") and first.HasField("sum") and second.HasField("sum"):
         total = first.sum + second.sum
         if isinstance(total, float) or -(2**63) <= total < 2**63:

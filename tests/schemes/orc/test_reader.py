@@ -1,0 +1,91 @@
+"""Damaged files, and the requests that a read makes."""
+
+import io
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from headrace import DataError, Error, NotSupportedError
+from headrace.schemes.orc import OrcFile
+from headrace.schemes.orc.reader import OrcReader
+from support.files import BytesFile, read_file
+from support.orc import arrow_file, hinted, java_file, orc_file, read_rows
+
+
+@pytest.mark.parametrize("name", ["codec-none", "codec-zlib", "codec-lzo"])
+def test_a_truncated_file_is_named(name):
+    data = java_file(name).data
+    for size in range(1, len(data)):
+        with pytest.raises(DataError, match=r"cut\.orc"):
+            read_rows(BytesFile(data[:size], "cut.orc"))
+
+
+def test_a_changed_byte_never_brings_out_a_library_error():
+    fields = "n int, t array<timestamp>, s struct<a:string>, m decimal(5,2)"
+    rows = [(n, [None], {"a": "ab"}, n) for n in range(6)]
+    data = orc_file(fields, rows, {"orc.compress": "none", "orc.row.index.stride": 2}).data
+    named = 0
+    for place in range(len(data)):
+        changed = data[:place] + bytes([data[place] ^ 0x55]) + data[place + 1 :]
+        try:
+            hinted(BytesFile(changed, "bad.orc"), "n > 3")
+        except Error as error:
+            named += "bad.orc" in str(error)
+    assert named > 100
+
+
+def test_another_format_is_named():
+    text = BytesFile(b"id,name\n1,ann\n" * 10, "a.csv")
+    with pytest.raises(DataError, match=r"a\.csv is damaged, truncated or not an ORC file"):
+        read_rows(text)
+    scheme = OrcFile.sink().build()
+    assert (scheme.recognises(text), scheme.recognises(java_file("nan"))) == (False, True)
+
+
+def test_rows_that_are_not_structs_are_refused():
+    import pyorc
+
+    stream = io.BytesIO()
+    pyorc.Writer(stream, "int").close()
+    with pytest.raises(NotSupportedError, match="struct"):
+        read_rows(BytesFile(stream.getvalue()))
+
+
+def test_a_file_can_be_cut_at_an_earlier_footer():
+    whole = java_file("nan").data
+    assert OrcReader.of(BytesFile(whole + b"more to come"), len(whole)).rows == 15
+
+
+@dataclass(frozen=True, eq=False)
+class RemoteFile(BytesFile):
+    requests: list = field(default_factory=list)
+    __hash__ = object.__hash__
+
+    def open(self):
+        requests = self.requests
+
+        class Stream(io.BytesIO):
+            def read(self, size):
+                requests.append(size)
+                return super().read(size)
+
+        return pa.PythonFile(Stream(self.data), mode="r")
+
+
+@pytest.mark.parametrize(("distance", "requests"), [(0, 2), (1 << 20, 1)])
+def test_near_ranges_are_fetched_together(distance, requests):
+    column = np.random.default_rng(1).random(20_000)
+    file = RemoteFile(arrow_file(pa.table(dict.fromkeys("abcd", column))).data)
+    scheme = OrcFile.source().properties({"orc.max.merge.distance": distance}).build()
+    outcome = read_file(scheme, file, fields="a double, c double")
+    assert np.array_equal(outcome.table["c"], column)
+    assert len(file.requests) == 1 + requests
+    assert outcome.counts["bytes_read"] == sum(file.requests[1:]) < 500_000
+
+
+def test_a_small_file_takes_one_request():
+    file = RemoteFile(java_file("row-groups").data)
+    assert hinted(file, "id < 5000").table.num_rows == 5000
+    assert len(file.requests) == 1

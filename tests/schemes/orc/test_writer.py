@@ -1,0 +1,163 @@
+import io
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.orc
+import pyorc
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from headrace import DataError, ProgrammingError
+from headrace.core.fields import Fields
+from headrace.core.nanos import from_nanos
+from headrace.core.types import Field
+from headrace.schemes.orc import OrcFile, from_properties
+from support import strategies
+from support.files import write_file
+from support.orc import batch_from, hinted, orc_file, read_rows
+
+EARLY = datetime(1960, 6, 15, 12, 0, 0, 123456)
+SINK = OrcFile.sink().build()
+
+
+@settings(max_examples=200)
+@given(st.data())
+def test_any_slice_of_any_values_comes_back(data):
+    fields = Fields(Field("odd.name`", data.draw(strategies.data_types())))
+    rows = data.draw(st.lists(st.tuples(*(strategies.values(f.type) for f in fields)), max_size=6))
+    cut = data.draw(st.integers(0, len(rows)))
+    batch = batch_from(fields, rows)
+    try:
+        file = write_file(SINK, fields, batch.slice(0, cut), batch.slice(cut))
+    except DataError as error:
+        assume("1970" not in str(error))
+        raise
+    assert SINK.resolved([file]).declared == fields
+    assert read_rows(file) == rows
+
+
+def test_long_nested_columns_keep_their_nulls_in_place():
+    fields = "s struct<a:struct<b:int>,u:uniontype<int,string>>, l array<struct<a:int>>"
+    rows = [
+        (
+            None if n % 7 == 0 else {"a": None if n % 5 == 0 else {"b": n}, "u": [n, "x"][n % 2]},
+            [None, {"a": n}][: n % 3],
+        )
+        for n in range(5000)
+    ]
+    assert read_rows(write_file(SINK, fields, batch_from(fields, rows).slice(3))) == rows[3:]
+
+
+def test_another_reader_sees_hive_types():
+    fields = "struct<c:char(3),v:varchar(4),m:decimal(5,2),u:uniontype<int,string>>"
+    row = ("a  ", "abcd", Decimal("1.50"), "x")
+    other = pyorc.Reader(io.BytesIO(orc_file(fields, [row]).data))
+    assert (str(other.schema), other.read()) == (fields, [row])
+
+
+def test_early_fractions_may_come_in_the_middle_of_a_file():
+    fields = "n int, s string, m decimal(5,1), t timestamp"
+    rows = [(1, "m", Decimal(9), datetime(2020, 1, 1)), (2, "a", Decimal(10), EARLY)]
+    rows.append((3, None, None, EARLY))
+    file = write_file(SINK, fields, *(batch_from(fields, [row]) for row in rows))
+    assert read_rows(file) == rows
+    assert hinted(file, "n = 3 AND s IS NULL AND m > 9").table["n"].to_pylist() == [2, 3]
+    other = pyorc.Reader(io.BytesIO(file.data))
+    assert [row[3] for row in other] == [row[3].replace(tzinfo=UTC) for row in rows]
+    wanted = {"minimum": 1, "maximum": 3, "sum": 6, "number_of_values": 3}
+    assert wanted.items() <= other[1].statistics.items()
+
+
+@pytest.mark.parametrize("codec", ["none", "zlib"])
+def test_early_fractions_and_unions_in_null_structs_keep_their_row_groups(codec):
+    fields = "n int, s struct<t:timestamp,u:uniontype<int,string>>, m map<timestamp,int>"
+    moments = [EARLY + timedelta(days=n * 3, microseconds=n**2) for n in range(3000)]
+    rows = [
+        (n, {"t": moment if n % 5 else None, "u": ["x", n][n % 2]} if n % 7 else None, {moment: n})
+        for n, moment in enumerate(moments)
+    ]
+    properties = {"orc.compress": codec, "orc.row.index.stride": 700, "orc.stripe.size": 30_000}
+    scheme = OrcFile.sink().properties({**properties, "orc.bloom.filter.columns": "s.t,n"}).build()
+    batch = batch_from(fields, rows)
+    file = write_file(scheme, fields, batch.slice(0, 2100), batch.slice(2100))
+    assert read_rows(file) == rows
+    for n in (701, 1402, 2999):
+        search = OrcFile.source().search_argument(f"s.t = '{moments[n]}' AND n = {n}")
+        assert read_rows(file, search) == [rows[n]]
+    other = pyorc.Reader(io.BytesIO(file.data))
+    other.seek(1402)
+    assert next(other)[1] == (moments[1402].replace(tzinfo=UTC), "x")
+
+
+def test_values_that_orc_cannot_hold_are_refused():
+    with pytest.raises(DataError, match=r'"t".*1969-12-31 23:59:59.5'):
+        orc_file("t array<timestamp>", [([datetime(1969, 12, 31, 23, 59, 59, 500000)],)])
+    with pytest.raises(ProgrammingError, match='"nothing"'):
+        SINK.check_writable(Fields(pa.schema({"nothing": pa.null()})))
+
+
+def test_a_long_string_does_not_swell_the_footer():
+    file = orc_file("s string", [("x" * 100_000,)])
+    assert pyarrow.orc.ORCFile(file.open()).file_footer_length < 1000
+    assert hinted(file, "s > 'xxx'").table.num_rows == 1
+    assert hinted(file, "s > 'y'").table.num_rows == 0
+
+
+@pytest.mark.parametrize("codec", ["none", "snappy", "zlib", "lz4", "zstd"])
+def test_properties_shape_the_file(codec):
+    fields = Fields("n bigint")
+    properties = {"orc.stripe.size": "1000", "orc.buffer.size": "100000", "comment": "ignored"}
+    properties |= {"orc.compression.kind": codec.upper(), "orc.rowindex.stride": "1000"}
+    numbers = [n**3 * 7919 % 2**40 for n in range(50_000)]
+    scheme = from_properties(fields, properties, "none")
+    file = write_file(scheme, fields, pa.record_batch([numbers], fields.to_arrow()))
+    other = pyarrow.orc.ORCFile(file.open())
+    assert other.compression == codec.replace("none", "uncompressed").upper()
+    assert (other.compression_size, other.row_index_stride) == (131_072, 1000)
+    assert other.nstripes > 1
+    assert other.read()["n"].to_pylist() == numbers
+
+
+@pytest.mark.parametrize(
+    "properties",
+    [
+        {"orc.compression.kind": "rar"},
+        {"orc.stripe.size": "large"},
+        {"orc.buffer.size": "100000000"},
+        {"orc.max.merge.distance": "-1"},
+        {"orc.bloom.filter.fpp": "1"},
+        {"orc.bloom.filter.columns": "nope"},
+        {"orc.compress": "zlib", "orc.compression.kind": "zstd"},
+        {"hive.txn.valid.writeids": "soon"},
+    ],
+    ids=str,
+)
+def test_a_bad_property_is_named(properties):
+    with pytest.raises(ProgrammingError, match=next(iter(properties))):
+        from_properties(Fields("n int"), properties, "zlib")
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("first", [datetime(2020, 1, 1), EARLY])
+def test_java_reads_back_what_we_write(tmp_path, first):
+    from support.spark import spark_session
+
+    fields = (
+        "id int, d date, t timestamp(9), far timestamp, c char(3), s string, a array<timestamp>"
+    )
+    days = [date.min, date(1000, 3, 1), date(1582, 10, 4), date.max]
+    rows = [
+        (n, day, from_nanos(n * 1000), datetime.combine(day, time(12)), "é  ", "x" * 300, [first])
+        for n, day in enumerate(days)
+    ]
+    rows[0] = (*rows[0][:-1], [datetime(2020, 1, 1) + timedelta(microseconds=1)])
+    scheme = OrcFile.sink().properties({"orc.bloom.filter.columns": "id,s"}).build()
+    file = write_file(scheme, fields, *(batch_from(fields, [row]) for row in rows))
+    (tmp_path / "a.orc").write_bytes(file.data)
+    frame = (
+        spark_session().read.orc(str(tmp_path)).where(f"id IN (0, 1, 2, 3) AND s = '{'x' * 300}'")
+    )
+    found = frame.selectExpr("string(d)", "string(far)", "trim(c)", "string(a[0])").collect()
+    assert list(map(tuple, found)) == [(str(r[1]), str(r[3]), "é", str(r[6][0])) for r in rows]
