@@ -1,0 +1,46 @@
+"""CREATE, ALTER and DROP DATABASE, and USE."""
+
+from dataclasses import replace
+
+from headrace.core.errors import ProgrammingError
+from headrace.pipeline.statements import locations, tables
+from headrace.pipeline.statements.session import Session
+from headrace.sql.ddl import statements as s
+from headrace.taps.catalog.entries import DEFAULT_DATABASE
+
+
+def create(session: Session, statement: s.CreateDatabase) -> None:
+    database = statement.database
+    if database.location is not None:
+        database = replace(database, location=session.path(database.location))
+    if not session.catalog.create_database(database) and not statement.if_not_exists:
+        raise ProgrammingError(f'Database "{database.name}" already exists.')
+
+
+def alter(session: Session, statement: s.AlterDatabase) -> None:
+    session.catalog.alter_database(
+        statement.name,
+        lambda old: replace(old, properties={**old.properties, **statement.properties}),
+    )
+
+
+def drop(session: Session, statement: s.DropDatabase) -> None:
+    if statement.if_exists and not session.catalog.find_database(statement.name):
+        return
+    database = session.catalog.database(statement.name)
+    if database.name == DEFAULT_DATABASE:
+        raise ProgrammingError(f'The database "{DEFAULT_DATABASE}" cannot be dropped.')
+    if statement.cascade:
+        # External tables go first: one may lie within a managed table's folder.
+        entries = session.catalog.entries(database.name)
+        for entry in sorted(entries, key=lambda each: not getattr(each, "external", True)):
+            tables.drop_entry(session, entry, purge=False)
+    session.catalog.drop_database(database.name)
+    if not database.location:
+        session.storage.prune(locations.database_folder(session, database))
+    if session.database == database.name:
+        session.database = DEFAULT_DATABASE
+
+
+def use(session: Session, statement: s.Use) -> None:
+    session.database = session.catalog.database(statement.database).name

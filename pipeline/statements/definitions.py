@@ -1,0 +1,158 @@
+"""Turns CREATE TABLE into a table, and checks that a table's parts fit together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from headrace.core import options
+from headrace.core.errors import NotSupportedError, ProgrammingError, unknown_name
+from headrace.core.fields import Fields
+from headrace.core.types import BINARY, VOID, is_nested
+from headrace.pipeline.statements.session import Session
+from headrace.sql.ddl import statements as s
+from headrace.taps.catalog import layout
+from headrace.taps.catalog.entries import Column, Format, Serde, Table, fields_of
+from headrace.taps.catalog.table_taps import files_of, scheme_of
+from headrace.taps.hfs import Hfs
+
+LOAD_DEFAULTS = ("dateformat", "timestampformat", "bad_record_path")
+
+_JSON = (Format.JSON, Format.JSON_SERDE)
+_TAJO_TEXT = (Format.TEXT, Format.CSV, Format.JSON)
+_TEXT_PROPERTIES = (
+    *("text.delimiter", "text.null", "text.skip.headerlines", "text.error-tolerance.max-num"),
+    *("text.serde", "quote_char"),
+)
+_SPARK_PROPERTIES = ("header", "sep", "quote", "nullvalue")
+
+
+def defined(session: Session, statement: s.CreateTable, selected: Sequence[Column] = ()) -> Table:
+    """The table, with no location yet if it is managed. `selected` is the output of its query."""
+    name = session.name(statement.name)
+    if statement.like:
+        statement = _with_likeness(session, statement)
+    location = "" if statement.location is None else session.path(statement.location)
+    columns, partition_columns = _columns(statement, selected)
+    table = Table(
+        name,
+        columns,
+        statement.serde or Serde(Format.ORC),
+        location,
+        statement.external or bool(location),
+        partition_columns,
+        comment=statement.comment,
+        buckets=statement.buckets,
+    )
+    table = with_properties(session, table, table.serde.properties, of_serde=True)
+    table = with_properties(session, table, statement.properties, of_serde=False)
+    table = replace(table, external=table.external or bool(location))
+    if statement.columns is None and not selected:
+        table = replace(table, columns=_columns_from_files(session, table))
+    check(session, table)
+    return table
+
+
+def with_properties(
+    session: Session, table: Table, given: Mapping[str, str], of_serde: bool
+) -> Table:
+    """Schemes see both kinds of property as one, so a key is kept only where it was last set."""
+    given = dict(given)
+    if path := given.get("bad_record_path"):
+        given["bad_record_path"] = session.path(path)
+    if not of_serde:
+        external = options.boolean("EXTERNAL", given.pop("external", table.external))
+        table = replace(table, external=external, comment=given.pop("comment", table.comment))
+    serde, own = (
+        {**old, **given} if is_set else {key: old[key] for key in old if key not in given}
+        for old, is_set in ((table.serde.properties, of_serde), (table.properties, not of_serde))
+    )
+    return replace(table, serde=Serde(table.serde.format, serde), properties=own)
+
+
+def check(session: Session, table: Table) -> None:
+    fields = fields_of(table.all_columns)
+    if not table.columns and table.serde.format not in _JSON:
+        raise ProgrammingError(
+            f'"{table.name}" needs a column that is no partition column. Only JSON takes (*).'
+        )
+    for column in table.all_columns:
+        if column.type == VOID:
+            raise ProgrammingError(f'Column "{column.name}" has no type. CAST its NULL to one.')
+    for column in table.partition_columns:
+        if is_nested(column.type) or column.type == BINARY:
+            raise NotSupportedError(f'Partition column "{column.name}" cannot be {column.type}.')
+    fields.select(table.buckets.columns if table.buckets else ())
+    _check_properties(table)
+    placed = replace(table, location=table.location or session.warehouse)
+    session.checked(files_of(placed, session.storage))
+
+
+def _check_properties(table: Table) -> None:
+    properties, fields = table.all_properties, fields_of(table.all_columns)
+    options.boolean("transactional", properties.get("transactional", False))
+    layout.check_properties(fields, properties)
+    if formats := {key.upper(): properties[key] for key in LOAD_DEFAULTS if key in properties}:
+        from headrace.schemes.csv import Csv
+
+        Csv.from_options(Fields("day date, moment timestamp"), formats)
+    if table.serde.format in _TAJO_TEXT:
+        # Passing over a misspelt delimiter or header would misread every file.
+        for key in properties:
+            meant_for_text = key.startswith(("text.", "csvfile.")) or key in _SPARK_PROPERTIES
+            if meant_for_text and key not in _TEXT_PROPERTIES:
+                raise unknown_name("property", key, _TEXT_PROPERTIES)
+
+
+def _with_likeness(session: Session, statement: s.CreateTable) -> s.CreateTable:
+    assert statement.like
+    if statement.columns is not None or statement.partition_columns or statement.query:
+        raise ProgrammingError("CREATE TABLE LIKE takes no columns and no query.")
+    model = session.entry(statement.like)
+    statement = replace(statement, columns=model.columns)
+    if not isinstance(model, Table):
+        return statement
+    # The copy holds no files, so it has no part in the model's transactions.
+    kept = {
+        key: value
+        for key, value in model.properties.items()
+        if not (statement.serde or key.startswith(("transactional", "hive.txn.")))
+    }
+    return replace(
+        statement,
+        partition_columns=model.partition_columns,
+        serde=statement.serde or model.serde,
+        properties=kept | statement.properties,
+        buckets=statement.buckets or model.buckets,
+    )
+
+
+def _columns(
+    statement: s.CreateTable, selected: Sequence[Column]
+) -> tuple[tuple[Column, ...], tuple[Column, ...]]:
+    """The columns of the files, and those of the partitions."""
+    given = statement.partition_columns
+    columns = statement.columns or tuple(selected)
+    by_name = {column.name: column for column in columns}
+    moved = {each for each in given if isinstance(each, str)}
+    if missing := moved - by_name.keys():
+        raise unknown_name("partition column", missing.pop(), by_name)
+    if selected and not statement.columns:
+        # Tajo gives the partition columns their types, and takes them from the query's end.
+        typed = [each for each in given if isinstance(each, Column)]
+        by_own_name = all(each.name in by_name for each in typed)
+        moved |= {each.name for each in (typed if by_own_name else columns[-len(typed) :])}
+    return (
+        tuple(column for column in columns if column.name not in moved),
+        tuple(by_name[each] if isinstance(each, str) else each for each in given),
+    )
+
+
+def _columns_from_files(session: Session, table: Table) -> tuple[Column, ...]:
+    kind = table.serde.format
+    scheme = scheme_of(kind, None, table.all_properties) if kind.holds_schema else None
+    if not scheme or not (scheme.declared or table.location):
+        raise ProgrammingError(
+            f'"{table.name}" has no columns. List them, or give AS SELECT, LIKE, or the LOCATION '
+            "of ORC, Parquet or Avro files."
+        )
+    fields = scheme.declared or Hfs(scheme, table.location, options=session.storage.options).fields
+    return tuple(Column(field.name.lower(), field.type) for field in fields)

@@ -1,0 +1,96 @@
+"""Sends each statement to what carries it out."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from headrace.core.errors import ProgrammingError
+from headrace.pipeline.statements import (
+    alterations,
+    databases,
+    partitions,
+    settings,
+    showing,
+    tables,
+    views,
+)
+from headrace.pipeline.statements.outcome import Outcome
+from headrace.pipeline.statements.session import Session
+from headrace.pipeline.tasks import Control
+from headrace.sql.ddl import statements as s
+from headrace.sql.ddl.parser import parse
+from headrace.sql.ddl.script import split
+
+_HANDLERS: dict[type, Callable[[Session, Any], Outcome | None]] = {
+    s.CreateDatabase: databases.create,
+    s.AlterDatabase: databases.alter,
+    s.DropDatabase: databases.drop,
+    s.Use: databases.use,
+    s.CreateTable: tables.create,
+    s.Drop: tables.drop,
+    s.Truncate: partitions.truncate,
+    s.CreateView: views.create,
+    s.AlterView: views.alter,
+    s.Rename: alterations.rename,
+    s.AddColumns: alterations.add_columns,
+    s.DropColumns: alterations.drop_columns,
+    s.ChangeColumn: alterations.change_column,
+    s.SetProperties: alterations.set_properties,
+    s.UnsetProperties: alterations.unset_properties,
+    s.SetLocation: alterations.set_location,
+    s.AddPartitions: partitions.add,
+    s.DropPartitions: partitions.drop,
+    s.Repair: partitions.repair,
+    s.Set: settings.set_or_show,
+    s.Reset: settings.reset,
+    s.NoEffect: tables.check_exists,
+    s.ShowNames: showing.names,
+    s.ShowColumns: showing.columns,
+    s.ShowPartitions: showing.partitions,
+    s.ShowCreate: showing.create_statement,
+    s.ShowProperties: showing.properties,
+    s.Describe: showing.describe,
+    s.DescribeDatabase: showing.describe_database,
+    s.DescribeFunction: showing.describe_function,
+    s.DescribeQuery: showing.describe_query,
+}
+
+
+def execute(session: Session, text: str, parameters: s.Parameters, control: Control) -> Outcome:
+    """Runs one statement. The caller closes the outcome's rows."""
+    return _run(session, _parsed(session, text, parameters), control)
+
+
+def execute_many(
+    session: Session, text: str, parameter_sets: Iterable[s.Parameters], control: Control
+) -> Outcome:
+    """Runs a statement for each set. INSERT INTO ... VALUES becomes one job, and one commit."""
+    from headrace.pipeline.statements import writes
+
+    statements = [_parsed(session, text, parameters) for parameters in parameter_sets]
+    inserts = [each for each in statements if isinstance(each, s.Insert) and not each.overwrite]
+    if inserts and (outcome := writes.insert_together(session, inserts, control)):
+        return outcome
+    written = 0
+    for statement in statements:
+        if not isinstance(statement, s.Change):
+            raise ProgrammingError("executemany is for statements that write. Use execute.")
+        outcome = _run(session, statement, control)
+        written += outcome.written or 0
+    return Outcome(written=written)
+
+
+def _parsed(session: Session, text: str, parameters: s.Parameters) -> s.Statement:
+    statement = parse(settings.substituted(session, text), parameters)
+    runs = statement.statement if isinstance(statement, s.Explain) else statement
+    if isinstance(runs, s.Change):
+        session.catalog.check_writable(" ".join(next(split(text)).text.split()[:2]).upper())
+    return statement
+
+
+def _run(session: Session, statement: s.Statement, control: Control) -> Outcome:
+    handler = _HANDLERS.get(type(statement))
+    if handler and not (isinstance(statement, s.CreateTable) and statement.query):
+        return handler(session, statement) or Outcome()
+    from headrace.pipeline.statements import jobs  # Importing Beam takes a second.
+
+    return jobs.run(session, statement, control)

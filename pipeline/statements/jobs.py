@@ -1,0 +1,52 @@
+"""Statements that run as a pipeline, and EXPLAIN."""
+
+from headrace.core.errors import NotSupportedError
+from headrace.pipeline.query import explain
+from headrace.pipeline.statements import loads, writes
+from headrace.pipeline.statements.outcome import Outcome, listing
+from headrace.pipeline.statements.session import Session
+from headrace.pipeline.tasks import Control
+from headrace.sql.ddl import statements as s
+
+
+def run(session: Session, statement: s.Statement, control: Control) -> Outcome:
+    match statement:
+        case s.Insert():
+            return writes.insert(session, statement, control)
+        case s.InsertDirectory():
+            return writes.insert_directory(session, statement, control)
+        case s.CreateTable():
+            return writes.create_as(session, statement, control)
+        case s.Load():
+            return loads.load(session, statement, control)
+        case s.Explain(s.Query() as query, analyze=True):
+            return _analyze(session, query, control)
+        case s.Explain():
+            return _explain(session, statement)
+    assert isinstance(statement, s.Query)
+    return Outcome(session.runner.query(session.bind(statement), session.settings, control))
+
+
+def _analyze(session: Session, query: s.Query, control: Control) -> Outcome:
+    result = session.runner.query(session.bind(query), session.settings, control)
+    try:
+        return listing("stage string, counter string, value bigint", result.counters)
+    finally:
+        result.close()
+
+
+def _explain(session: Session, statement: s.Explain) -> Outcome:
+    if statement.analyze:
+        raise NotSupportedError("EXPLAIN ANALYZE takes a query, not a statement that writes.")
+    match statement.statement:
+        case s.Insert() as insert:
+            plan = writes.insert_plan(session, session.table(insert.name), insert)
+        case (
+            (s.Query() as query)
+            | s.CreateTable(query=s.Query() as query)
+            | s.InsertDirectory(query=query)
+        ):
+            plan = session.bind(query)
+        case _:
+            raise NotSupportedError("EXPLAIN takes a query, an INSERT or a CREATE TABLE AS.")
+    return listing("plan string", zip(explain(plan, session.settings).splitlines()))

@@ -1,0 +1,62 @@
+"""LOAD DATA."""
+
+from headrace.core.errors import ProgrammingError
+from headrace.pipeline.statements import partitions, writes
+from headrace.pipeline.statements.definitions import LOAD_DEFAULTS
+from headrace.pipeline.statements.outcome import Outcome, listing
+from headrace.pipeline.statements.session import Session
+from headrace.pipeline.statements.targets import writable
+from headrace.pipeline.tasks import Control
+from headrace.schemes.csv import Csv
+from headrace.sinks.copy import copy_files
+from headrace.sql.ddl import statements as s
+from headrace.sql.expressions import Column
+from headrace.sql.plan.nodes import Scan
+from headrace.taps.catalog import layout
+from headrace.taps.catalog.entries import Format, Table
+from headrace.taps.hfs import Hfs
+
+_REPORT = "rows_loaded bigint, bad_records bigint, lines_skipped bigint"
+
+
+def load(session: Session, statement: s.Load, control: Control) -> Outcome:
+    table, path = session.table(statement.name), session.path(statement.path)
+    if table.serde.format.holds_schema or table.serde.format is Format.CSV:
+        return _parse(session, table, path, statement, control)
+    return _copy(session, table, path, statement)
+
+
+def _parse(
+    session: Session, table: Table, path: str, statement: s.Load, control: Control
+) -> Outcome:
+    fixed = partitions.fixed_values(table, statement.partition)
+    static = writes.static_partitions(table, statement.partition)
+    target = writable(session, table, statement.overwrite, static)
+    fields = writes.open_columns(table, fixed)
+    scheme = Csv.from_options(fields, _csv_options(table, statement))
+    source = session.checked(Hfs(scheme, path, options=session.storage.options)).resolved()
+    scan = Scan(path, source, tuple(Column(field.name, field.type) for field in fields))
+    plan = writes.assigned(table, scan, fields.names, fixed)
+    written = writes.write(session, plan, target, control)
+    report = (written.rows, written.bad_records, written.lines_skipped)
+    return listing(_REPORT, [report], written.rows)
+
+
+def _csv_options(table: Table, statement: s.Load) -> dict[str, str]:
+    layout.check_load_options(statement.options)
+    defaults = {key: value for key, value in table.all_properties.items() if key in LOAD_DEFAULTS}
+    given = {**defaults, **statement.options}
+    return {key.upper(): value for key, value in given.items() if key not in layout.LOAD_OPTIONS}
+
+
+def _copy(session: Session, table: Table, path: str, statement: s.Load) -> Outcome:
+    if statement.options:
+        raise ProgrammingError(
+            f'Files are copied unparsed into "{table.name}", a JSON or text table, so OPTIONS '
+            f"({', '.join(statement.options).upper()}) cannot apply. Set the table's properties."
+        )
+    is_partitioned = table.partition_columns or statement.partition
+    partition = partitions.full_name(table, statement.partition) if is_partitioned else None
+    static = [partition] if partition else []
+    copy_files(path, writable(session, table, statement.overwrite, static), partition)
+    return listing(_REPORT, [(None, None, None)])

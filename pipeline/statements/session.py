@@ -1,0 +1,120 @@
+"""What one user's statements share, and the one place where names and paths are resolved."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from headrace.core.errors import ProgrammingError
+from headrace.core.settings import Settings
+from headrace.sql.ddl.statements import Query
+from headrace.taps.catalog.catalog import Catalog
+from headrace.taps.catalog.entries import DEFAULT_DATABASE, Name, Table, View
+from headrace.taps.catalog.table_taps import tap_of
+from headrace.taps.hfs import Hfs
+from headrace.taps.partition_tap import PartitionTap
+from headrace.taps.paths import absolute
+from headrace.taps.storage import Storage
+
+if TYPE_CHECKING:
+    from headrace.pipeline.runner import Runner
+    from headrace.sql.plan.nodes import Plan
+
+
+class Session:
+    """Sessions may share a catalog. `check_path` raises for a path that this one must not reach.
+
+    It sees every path that a statement names, and the location of every table that one uses.
+    """
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        warehouse: str,
+        options: Any = None,
+        check_path: Callable[[str], None] | None = None,
+    ) -> None:
+        self.catalog = catalog
+        self.warehouse = warehouse
+        self.database = DEFAULT_DATABASE
+        self.functions: dict[str, Any] = {}
+        self.variables: dict[str, str] = {}  # hivevar:NAME
+        self.other_settings: dict[str, str] = {}  # Those of Hive and its kin.
+        self.initial_settings, self.storage = Settings(), Storage()
+        self._options = options
+        self._check_path = check_path
+        if options is not None:
+            from headrace.pipeline.options import settings_from
+
+            self.initial_settings = settings_from(self.runner.options)
+            self.storage = Storage.of(self.runner.options)
+        self.settings = self.initial_settings
+
+    @cached_property
+    def runner(self) -> "Runner":
+        from headrace.pipeline.runner import Runner  # Importing Beam takes a second.
+
+        return Runner(self._options)
+
+    def path(self, text: str) -> str:
+        path = absolute(text)
+        if self._check_path:
+            self._check_path(path)
+        return path
+
+    def name(self, parts: Sequence[str], database: str | None = None) -> Name:
+        if len(parts) > 2:
+            raise ProgrammingError(
+                f'"{".".join(parts)}" is not a table\'s name. Write table, or database.table.'
+            )
+        *given, table = (part.lower() for part in parts)
+        return Name(given[0] if given else database or self.database, table)
+
+    def entry(self, parts: Sequence[str]) -> Table | View:
+        return self.catalog.entry(self.name(parts))
+
+    def table(self, parts: Sequence[str]) -> Table:
+        table = as_table(self.entry(parts))
+        self.path(table.location)
+        return table
+
+    def tap(self, table: Table, static: Sequence[str] = ()) -> Hfs | PartitionTap:
+        if self._check_path and table.partition_columns:
+            for partition in self.catalog.partitions(table):
+                self._check_path(partition.location)
+        return self.checked(tap_of(self.catalog, table, self.storage, static))
+
+    def checked(self, tap: Hfs | PartitionTap) -> Hfs | PartitionTap:
+        """The tap, once all that it reads or writes has passed the check."""
+        for path in filter(None, (*tap.paths, tap.policy.path)):
+            self.path(path)
+        return tap
+
+    def bind(self, query: Query, within: tuple[Name, ...] = ()) -> "Plan":
+        """`within` names a view that is being defined, which its query must not reach."""
+        from headrace.sql.binding import bind
+
+        tables = self._lookup(self.database, within)
+        return bind(
+            query.text, tables, self.functions, query.parameters, self.settings, self.database
+        )
+
+    def _lookup(self, database: str, within: tuple[Name, ...]) -> Callable[[Sequence[str]], Any]:
+        from headrace.sql import binding
+
+        def find(parts: Sequence[str]) -> Any:
+            name = self.name(parts, database)
+            if name in within:
+                raise ProgrammingError(f'The view "{name}" would read itself.')
+            entry = self.catalog.entry(name)
+            if isinstance(entry, Table):
+                return self.tap(entry).resolved()
+            columns = tuple(column.name for column in entry.columns)
+            return binding.View(entry.query, columns, self._lookup(entry.database, (*within, name)))
+
+        return find
+
+
+def as_table(entry: Table | View) -> Table:
+    if isinstance(entry, View):
+        raise ProgrammingError(f'"{entry.name}" is a view, and this takes a table.')
+    return entry

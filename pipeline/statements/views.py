@@ -1,0 +1,54 @@
+"""CREATE VIEW and ALTER VIEW."""
+
+from dataclasses import replace
+
+from headrace.core.errors import ProgrammingError
+from headrace.pipeline.statements import tables
+from headrace.pipeline.statements.session import Session
+from headrace.sql.ddl import statements as s
+from headrace.taps.catalog.entries import Column, Table, View, fields_of
+
+
+def create(session: Session, statement: s.CreateView) -> None:
+    name = session.name(statement.name)
+    if not statement.replace and tables.is_taken(session, name, statement.if_not_exists):
+        return
+    view = _defined(session, statement)
+    if session.catalog.create(view) or statement.if_not_exists:
+        return
+    if not statement.replace:
+        raise tables.already_exists(name)
+    session.catalog.alter(name, lambda old: _as_view(old) and view)
+
+
+def alter(session: Session, statement: s.AlterView) -> None:
+    new = _defined(session, s.CreateView(statement.name, statement.query))
+    session.catalog.alter(
+        new.name,
+        lambda old: replace(new, comment=_as_view(old).comment, properties=old.properties),
+    )
+
+
+def _defined(session: Session, statement: s.CreateView) -> View:
+    name = session.name(statement.name)
+    if statement.query.parameters:
+        raise ProgrammingError("A view is stored as text, so it cannot take parameters.")
+    output = session.bind(statement.query, within=(name,)).output
+    named = statement.columns or tuple((column.name.lower(), None) for column in output)
+    if len(named) != len(output):
+        raise ProgrammingError(
+            f'The view "{name}" names {len(named)} columns, and its query gives {len(output)}.'
+        )
+    columns = tuple(
+        Column(column_name, column.type, comment)
+        for (column_name, comment), column in zip(named, output, strict=True)
+    )
+    fields_of(columns)  # Refuses a repeated name.
+    query = statement.query.text.strip()
+    return View(name, columns, query, session.database, statement.properties, statement.comment)
+
+
+def _as_view(entry: Table | View) -> View:
+    if isinstance(entry, Table):
+        raise ProgrammingError(f'"{entry.name}" is a table, and this takes a view.')
+    return entry

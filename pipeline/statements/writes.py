@@ -1,0 +1,165 @@
+"""INSERT and CREATE TABLE AS."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from headrace.core.errors import Error, ProgrammingError, unknown_name
+from headrace.core.fields import Fields
+from headrace.core.sink_mode import SinkMode
+from headrace.core.types import STRING, VOID, Field
+from headrace.pipeline.query import RunPlan
+from headrace.pipeline.statements import definitions, partitions, tables
+from headrace.pipeline.statements.outcome import Outcome
+from headrace.pipeline.statements.session import Session
+from headrace.pipeline.statements.targets import check_writable, writable
+from headrace.pipeline.tasks import Control
+from headrace.pipeline.write import Write, Written
+from headrace.sql import functions
+from headrace.sql.ddl import statements as s
+from headrace.sql.expressions import Column, Expression, Literal
+from headrace.sql.plan.nodes import Plan, Project, Values
+from headrace.taps.catalog import entries
+from headrace.taps.catalog.entries import Table
+from headrace.taps.catalog.table_taps import scheme_of, tap_of
+from headrace.taps.hfs import Hfs
+from headrace.taps.partition_tap import PartitionTap
+
+
+def insert(session: Session, statement: s.Insert, control: Control) -> Outcome:
+    table = session.table(statement.name)
+    static = static_partitions(table, statement.partition)
+    target = writable(session, table, statement.overwrite, static)
+    plan = insert_plan(session, table, statement)
+    if statement.if_not_exists:
+        name = partitions.full_name(table, statement.partition)
+        if any(partition.name == name for partition in session.catalog.partitions(table)):
+            return Outcome(written=0)
+    return Outcome(written=write(session, plan, target, control).rows)
+
+
+def insert_together(
+    session: Session, statements: Sequence[s.Insert], control: Control
+) -> Outcome | None:
+    """Runs INSERTs of VALUES into one table as one job. None if they are of another kind."""
+    table = session.table(statements[0].name)
+    if statements[0].if_not_exists:
+        return None
+    rows: list[tuple[Expression, ...]] = []
+    for statement in statements:
+        plan = insert_plan(session, table, statement)
+        if not isinstance(plan, Values):
+            return None
+        rows += plan.rows
+    target = writable(session, table, overwrite=False)
+    plan = Values(_columns(table), tuple(rows))
+    return Outcome(written=write(session, plan, target, control).rows)
+
+
+def insert_directory(session: Session, statement: s.InsertDirectory, control: Control) -> Outcome:
+    path, plan = session.path(statement.path), session.bind(statement.query)
+    fields = Fields(*(Field(column.name, column.type) for column in plan.output))
+    scheme = scheme_of(statement.serde.format, fields, statement.serde.properties)
+    target = session.checked(Hfs(scheme, path, SinkMode.REPLACE, session.storage.options))
+    return Outcome(written=write(session, plan, target, control).rows)
+
+
+def create_as(session: Session, statement: s.CreateTable, control: Control) -> Outcome:
+    assert statement.query
+    if tables.is_taken(session, session.name(statement.name), statement.if_not_exists):
+        return Outcome()
+    if statement.columns == ():
+        raise ProgrammingError("CREATE TABLE AS takes its columns from the query, not from (*).")
+    source = session.bind(statement.query)
+    selected = [entries.Column(column.name.lower(), column.type) for column in source.output]
+    table = definitions.defined(session, statement, selected)
+    check_writable(session, table)
+    names = [column.name for column in table.all_columns]
+    if statement.columns is None and sorted(names) == sorted(each.name for each in selected):
+        names = [column.name for column in selected]
+    plan = assigned(table, source, names, {})
+    with tables.creating(session, statement, table) as table:
+        written = write(session, plan, tap_of(None, table, session.storage), control)
+    return Outcome(written=written.rows)
+
+
+def insert_plan(session: Session, table: Table, statement: s.Insert) -> Plan:
+    fixed = partitions.fixed_values(table, statement.partition)
+    names = statement.columns or open_columns(table, fixed).names
+    return assigned(table, session.bind(statement.query), names, fixed)
+
+
+def open_columns(table: Table, fixed: Mapping[str, str | None]) -> Fields:
+    """The columns whose values come with the rows."""
+    if not table.columns:
+        raise ProgrammingError(f'"{table.name}" is self-describing: it has no columns to write.')
+    return entries.fields_of(tuple(each for each in table.all_columns if each.name not in fixed))
+
+
+def static_partitions(table: Table, spec: s.PartitionSpec) -> list[str]:
+    """The partition that the spec names in full, if it does."""
+    fixed = partitions.fixed_values(table, spec)
+    is_full = fixed and len(fixed) == len(table.partition_columns)
+    return [partitions.full_name(table, spec)] if is_full else []
+
+
+def assigned(
+    table: Table, source: Plan, names: Sequence[str], fixed: Mapping[str, str | None]
+) -> Plan:
+    """Rows with all the table's columns, from a plan that gives those of `names`."""
+    _check_names(table, names, fixed, len(source.output))
+    constants = {
+        column.name: Literal(
+            partitions.value_of(Field(column.name, column.type), fixed[column.name]), column.type
+        )
+        for column in table.partition_columns
+        if column.name in fixed
+    }
+
+    def completed(row: Sequence[Expression]) -> tuple[Expression, ...]:
+        given = {**dict(zip(names, row, strict=True)), **constants}
+        null = Literal(None, VOID)
+        return tuple(_stored(given.get(each.name, null), each) for each in table.all_columns)
+
+    if isinstance(source, Values):
+        return replace(source, columns=_columns(table), rows=tuple(map(completed, source.rows)))
+    return Project(source, tuple(zip(_columns(table), completed(source.output), strict=True)))
+
+
+def write(session: Session, plan: Plan, target: Hfs | PartitionTap, control: Control) -> Written:
+    (written,) = session.runner.run(
+        lambda pipeline: pipeline | RunPlan(plan) | Write(target), session.settings, control
+    )
+    return written
+
+
+def _columns(table: Table) -> tuple[Column, ...]:
+    return tuple(Column(column.name, column.type) for column in table.all_columns)
+
+
+def _check_names(
+    table: Table, names: Sequence[str], fixed: Mapping[str, str | None], given: int
+) -> None:
+    choices, seen = open_columns(table, fixed), set(fixed)
+    for name in names:
+        if name in seen:
+            raise ProgrammingError(f'The column "{name}" is given twice.')
+        if name not in choices:
+            raise unknown_name("column", name, choices.names)
+        seen.add(name)
+    if given != len(names):
+        raise ProgrammingError(
+            f'"{table.name}" takes {len(names)} columns here ({", ".join(names)}), '
+            f"and the rows have {given}."
+        )
+
+
+def _stored(value: Expression, column: entries.Column) -> Expression:
+    try:
+        value = functions.assign(value, column.type)
+    except Error as error:
+        raise type(error)(f'Column "{column.name}": {error}') from None
+    if not column.not_null:
+        return value
+    message = Literal(f'Column "{column.name}" is NOT NULL, and a row has no value for it.', STRING)
+    failure = functions.call("raise_error", message)
+    return functions.call("if", functions.call("isnull", value), failure, value)

@@ -1,0 +1,114 @@
+"""ALTER, MSCK REPAIR and TRUNCATE."""
+
+from headrace.sql.ddl import clauses
+from headrace.sql.ddl import statements as s
+from headrace.sql.ddl.reader import Reader
+
+_UNSUPPORTED = (
+    "SET FILEFORMAT",
+    "SET SERDE",
+    "SET OWNER",
+    "CLUSTERED BY",
+    "NOT CLUSTERED",
+    "SKEWED BY",
+    "EXCHANGE PARTITION",
+    "ARCHIVE",
+    "UNARCHIVE",
+    "COMPACT",
+    "CONCATENATE",
+    "TOUCH",
+    "UPDATE",
+)
+
+
+def alter(reader: Reader) -> s.Statement:
+    reader.refuse("INDEX", "MATERIALIZED VIEW", after="ALTER")
+    kind = reader.expect("TABLE", "VIEW", "DATABASE", "SCHEMA")
+    if kind in ("DATABASE", "SCHEMA"):
+        database = reader.name("a database's name")
+        reader.refuse("SET LOCATION", "SET MANAGEDLOCATION", "SET OWNER", after="ALTER DATABASE")
+        reader.expect("SET DBPROPERTIES", "SET PROPERTIES")
+        return s.AlterDatabase(database, clauses.pairs(reader, "property"))
+    name = reader.table_name()
+    if kind == "VIEW" and reader.accept("AS"):
+        return s.AlterView(name, reader.query())
+    partition = clauses.optional_partition(reader)
+    reader.refuse(*_UNSUPPORTED, after="ALTER TABLE ...")
+    if partition:
+        reader.refuse(
+            "RENAME", "SET SERDEPROPERTIES", "ADD", "CHANGE", after="ALTER TABLE ... PARTITION ..."
+        )
+    if reader.expect("SET LOCATION") if partition else reader.accept("SET LOCATION"):
+        return s.SetLocation(name, partition, reader.string("a quoted path"))
+    if reader.accept("RENAME TO"):
+        return s.Rename(name, reader.table_name())
+    if found := _properties(reader, name) or _partitions(reader, name) or _columns(reader, name):
+        return found
+    raise reader.unexpected()
+
+
+def repair(reader: Reader) -> s.Repair:
+    reader.expect("TABLE")
+    name = reader.table_name()
+    mode = reader.accept("ADD PARTITIONS", "DROP PARTITIONS", "SYNC PARTITIONS") or "ADD"
+    return s.Repair(name, add=not mode.startswith("DROP"), drop=not mode.startswith("ADD"))
+
+
+def truncate(reader: Reader) -> s.Truncate:
+    reader.accept("TABLE")
+    return s.Truncate(reader.table_name(), clauses.optional_partition(reader))
+
+
+def _properties(reader: Reader, name: s.NameParts) -> s.Statement | None:
+    if clause := reader.accept("SET TBLPROPERTIES", "SET SERDEPROPERTIES", "SET PROPERTY"):
+        properties = clauses.pairs(reader, "property", bracketed=reader.sees("("))
+        return s.SetProperties(name, properties, of_serde=clause != "SET TBLPROPERTIES")
+    if reader.accept("UNSET TBLPROPERTIES", "UNSET SERDEPROPERTIES", "UNSET PROPERTY"):
+        if_exists = bool(reader.accept("IF EXISTS"))
+        each = reader.listed if reader.sees("(") else reader.separated
+        return s.UnsetProperties(
+            name, each(lambda: clauses.property_key(reader).lower()), if_exists
+        )
+    return None
+
+
+def _partitions(reader: Reader, name: s.NameParts) -> s.Statement | None:
+    if reader.accept("RECOVER PARTITIONS", "REPAIR PARTITION"):
+        return s.Repair(name)
+    if clause := reader.accept("ADD PARTITION", "ADD IF NOT EXISTS PARTITION"):
+        added: list[tuple[s.PartitionSpec, str | None]] = []
+        while not added or reader.accept("PARTITION", ", PARTITION"):
+            spec = clauses.partition_spec(reader)
+            added.append((spec, reader.string() if reader.accept("LOCATION") else None))
+        return s.AddPartitions(name, tuple(added), if_not_exists="IF" in clause)
+    if clause := reader.accept("DROP PARTITION", "DROP IF EXISTS PARTITION"):
+        dropped: list[s.PartitionSpec] = []
+        while not dropped or reader.accept(", PARTITION"):
+            dropped.append(clauses.partition_spec(reader, clauses.COMPARISONS))
+        return s.DropPartitions(name, tuple(dropped), "IF" in clause, bool(reader.accept("PURGE")))
+    return None
+
+
+def _columns(reader: Reader, name: s.NameParts) -> s.Statement | None:
+    found: s.Statement
+    if reader.sees("ADD CONSTRAINT"):
+        reader.take()
+        clauses.constraint(reader)
+        return s.NoEffect(name)
+    if clause := reader.accept("ADD COLUMNS", "ADD COLUMN", "REPLACE COLUMNS"):
+        each = reader.listed if reader.sees("(") else reader.separated
+        found = s.AddColumns(name, each(lambda: clauses.column(reader)), "REPLACE" in clause)
+    elif reader.accept("DROP COLUMNS", "DROP COLUMN"):
+        names = reader.listed if reader.sees("(") else reader.separated
+        found = s.DropColumns(name, names(reader.name))
+    elif reader.accept("RENAME COLUMN"):
+        old = reader.name()
+        reader.expect("TO")
+        found = s.ChangeColumn(name, old, reader.name())
+    elif reader.accept("CHANGE COLUMN", "CHANGE"):
+        found = s.ChangeColumn(name, reader.name(), clauses.column(reader))
+        reader.refuse("FIRST", "AFTER", why="use REPLACE COLUMNS to give another order")
+    else:
+        return None
+    reader.accept("CASCADE", "RESTRICT")
+    return found

@@ -1,0 +1,167 @@
+"""Clauses that several statements share."""
+
+from dataclasses import replace
+
+from headrace.core.errors import NotSupportedError, ProgrammingError
+from headrace.sql.ddl.reader import Kind, Reader
+from headrace.sql.ddl.statements import PartitionSpec, PartitionTerm
+from headrace.taps.catalog import formats
+from headrace.taps.catalog.entries import Column, Format, Serde
+
+COMPARISONS = ("=", "==", "<>", "!=", "<", "<=", ">", ">=")
+
+_DELIMITERS = {
+    "FIELDS TERMINATED BY": "field.delim",
+    "ESCAPED BY": "escape.delim",
+    "COLLECTION ITEMS TERMINATED BY": "collection.delim",
+    "MAP KEYS TERMINATED BY": "mapkey.delim",
+    "LINES TERMINATED BY": "line.delim",
+    "NULL DEFINED AS": "serialization.null.format",
+}
+_CONSTRAINTS = ("PRIMARY KEY", "FOREIGN KEY", "UNIQUE", "CHECK", "REFERENCES", "DEFAULT")
+
+
+def pairs(reader: Reader, what: str, bracketed: bool = True) -> dict[str, str]:
+    """`('key'='value', ...)`, with the keys in lower case."""
+    found: dict[str, str] = {}
+
+    def pair() -> None:
+        key = property_key(reader)
+        reader.accept("=")
+        value = reader.take().text if reader.peek().kind is Kind.WORD else reader.value()
+        if key.lower() in found:
+            raise ProgrammingError(f'The {what} "{key}" is given twice.')
+        if value is None:
+            raise ProgrammingError(f'The {what} "{key}" cannot be NULL.')
+        found[key.lower()] = value
+
+    if not bracketed:
+        reader.separated(pair)
+    elif reader.sees("( )"):
+        reader.skip_brackets()
+    else:
+        reader.listed(pair)
+    return found
+
+
+def property_key(reader: Reader) -> str:
+    if reader.sees_string:
+        return reader.string().strip()
+    return ".".join(reader.separated(lambda: reader.name("a quoted name"), "."))
+
+
+def comment(reader: Reader) -> str | None:
+    return reader.string() if reader.accept("COMMENT") else None
+
+
+def partition_spec(reader: Reader, operators: tuple[str, ...] = ("=",)) -> PartitionSpec:
+    """The list that follows the word PARTITION."""
+
+    def term() -> PartitionTerm:
+        name = reader.name("a partition column")
+        if operator := reader.accept(*operators):
+            return PartitionTerm(name, operator, reader.value())
+        return PartitionTerm(name)
+
+    return reader.listed(term)
+
+
+def optional_partition(reader: Reader) -> PartitionSpec:
+    return partition_spec(reader) if reader.accept("PARTITION") else ()
+
+
+def column(reader: Reader) -> Column:
+    found = Column(reader.name("a column's name"), reader.data_type())
+    while True:
+        if reader.sees("COMMENT"):
+            found = replace(found, comment=comment(reader))
+        elif reader.sees("NOT NULL", "NULL"):
+            required = reader.expect("NOT NULL", "NULL") == "NOT NULL"
+            found = replace(found, not_null=_enforced(reader) and required)
+        elif reader.sees("CONSTRAINT"):
+            reader.take()
+            reader.name()
+        elif reader.sees(*_CONSTRAINTS):
+            constraint(reader)
+        else:
+            return found
+
+
+def sees_table_constraint(reader: Reader) -> bool:
+    named = reader.sees("CONSTRAINT") and reader.peek(2).word in (
+        phrase.split()[0] for phrase in _CONSTRAINTS
+    )
+    return named or reader.sees("PRIMARY KEY", "FOREIGN KEY", "UNIQUE (", "CHECK (")
+
+
+def constraint(reader: Reader) -> None:
+    """Passes over a constraint that only informs. One that promises a check is refused."""
+    if reader.accept("CONSTRAINT"):
+        reader.name()
+    reader.refuse("DEFAULT", why="give the value in each INSERT")
+    kind = reader.expect(*_CONSTRAINTS)
+    if reader.sees("("):
+        reader.skip_brackets()
+    if kind == "REFERENCES" or reader.accept("REFERENCES"):
+        reader.table_name()
+        if reader.sees("("):
+            reader.skip_brackets()
+    if _enforced(reader):
+        raise NotSupportedError(
+            f"A {kind} constraint is not enforced here. Add DISABLE NOVALIDATE, or remove it."
+        )
+
+
+def _enforced(reader: Reader) -> bool:
+    enforced = True
+    words = ("ENABLE", "ENFORCED", "DISABLE", "NOT ENFORCED", "VALIDATE", "NOVALIDATE")
+    while reader.sees(*words, "RELY", "NORELY"):
+        enforced &= reader.expect(*words, "RELY", "NORELY") not in ("DISABLE", "NOT ENFORCED")
+    return enforced
+
+
+def format_name(reader: Reader) -> str:
+    return reader.string() if reader.sees_string else reader.name("a format")
+
+
+def sees_hive_format(reader: Reader) -> bool:
+    return reader.sees("ROW FORMAT", "STORED")
+
+
+def hive_format(reader: Reader) -> Serde:
+    """ROW FORMAT and STORED AS, in either order."""
+    rows: Serde | None = None
+    files: Format | None = None
+    while sees_hive_format(reader):
+        if not rows and reader.accept("ROW FORMAT"):
+            rows = _row_format(reader)
+        elif not files and reader.accept("STORED"):
+            files = _file_format(reader)
+        else:
+            raise ProgrammingError("ROW FORMAT and STORED AS may each be given once.")
+    properties = dict(rows.properties) if rows else {}
+    if reader.accept("WITH SERDEPROPERTIES"):
+        properties |= pairs(reader, "property")
+    return Serde(formats.combined(rows.format if rows else None, files), properties)
+
+
+def _row_format(reader: Reader) -> Serde:
+    if reader.expect("SERDE", "DELIMITED") == "SERDE":
+        found = formats.of_serde(reader.string("the SerDe's class"))
+        has_properties = reader.accept("WITH SERDEPROPERTIES")
+        return Serde(found, pairs(reader, "property") if has_properties else {})
+    properties = {}
+    while phrase := reader.accept(*_DELIMITERS):
+        properties[_DELIMITERS[phrase]] = reader.string()
+    return Serde(Format.DELIMITED, properties)
+
+
+def _file_format(reader: Reader) -> Format:
+    if reader.expect("AS", "BY") == "BY":
+        return formats.of_handler(format_name(reader))
+    if not reader.accept("INPUTFORMAT"):
+        return formats.of_stored_as(format_name(reader))
+    found = formats.of_input_format(reader.string("a class"))
+    reader.expect("OUTPUTFORMAT")
+    reader.string("a class")
+    return found

@@ -1,0 +1,197 @@
+"""CREATE and DROP."""
+
+from headrace.core.errors import NotSupportedError, ProgrammingError
+from headrace.sql.ddl import clauses
+from headrace.sql.ddl import statements as s
+from headrace.sql.ddl.reader import Reader
+from headrace.taps.catalog import formats
+from headrace.taps.catalog.entries import Buckets, Column, Database, Serde
+
+_UNSUPPORTED_OBJECTS = ("INDEX", "UNIQUE INDEX", "MATERIALIZED VIEW", "MACRO", "ROLE", "DATAMAP")
+_TABLE_CLAUSES = (
+    "COMMENT",
+    "PARTITIONED BY",
+    "PARTITION BY",
+    "CLUSTERED BY",
+    "SKEWED BY",
+    "USING",
+    "WITH",
+    "OPTIONS",
+    "LOCATION",
+    "TBLPROPERTIES",
+    "LIKE",
+)
+
+
+def create(reader: Reader) -> s.Statement:
+    replace = bool(reader.accept("OR REPLACE"))
+    temporary = reader.accept("TEMPORARY", "TEMP")
+    reader.refuse(*_UNSUPPORTED_OBJECTS, after="CREATE")
+    if reader.accept("FUNCTION"):
+        return _function(reader)
+    if temporary:
+        raise NotSupportedError(
+            "TEMPORARY tables and views are not supported. Create an ordinary one, and drop it."
+        )
+    if reader.accept("VIEW"):
+        return _view(reader, replace)
+    if replace:
+        reader.refuse("TABLE", "EXTERNAL TABLE", after="CREATE OR REPLACE", why="drop it first")
+        reader.expect("VIEW")
+    if reader.accept("DATABASE", "SCHEMA"):
+        return _database(reader)
+    kind = reader.expect("TABLE", "EXTERNAL TABLE", "MANAGED TABLE", "TRANSACTIONAL TABLE")
+    if_not_exists = bool(reader.accept("IF NOT EXISTS"))
+    table = s.CreateTable(reader.table_name(), if_not_exists, external=kind == "EXTERNAL TABLE")
+    if reader.sees("("):
+        table.columns = _columns(reader)
+    _table_clauses(reader, table)
+    if kind == "TRANSACTIONAL TABLE":
+        table.properties["transactional"] = "true"
+    if reader.accept("AS") or reader.sees("SELECT"):
+        table.query = reader.query()
+    return table
+
+
+def drop(reader: Reader) -> s.Statement:
+    reader.refuse(*_UNSUPPORTED_OBJECTS, after="DROP")
+    kind = reader.expect("TABLE", "VIEW", "DATABASE", "SCHEMA", "FUNCTION", "TEMPORARY FUNCTION")
+    if_exists = bool(reader.accept("IF EXISTS"))
+    if kind.endswith("FUNCTION"):
+        reader.table_name()
+        return s.NoEffect()
+    if kind in ("TABLE", "VIEW"):
+        return s.Drop(reader.table_name(), kind == "VIEW", if_exists, bool(reader.accept("PURGE")))
+    name = reader.name("a database's name")
+    return s.DropDatabase(name, if_exists, reader.accept("CASCADE", "RESTRICT") == "CASCADE")
+
+
+def _function(reader: Reader) -> s.NoEffect:
+    reader.accept("IF NOT EXISTS")
+    name = reader.table_name()[-1]
+    if name != "tjson":
+        raise NotSupportedError(
+            f'CREATE FUNCTION "{name}" is not supported: Java classes do not run here. '
+            "Give a Python function to connection.create_function."
+        )
+    reader.expect("AS")
+    while not reader.ended:
+        reader.take()
+    return s.NoEffect()
+
+
+def _database(reader: Reader) -> s.CreateDatabase:
+    if_not_exists = bool(reader.accept("IF NOT EXISTS"))
+    name = reader.name("a database's name")
+    if "." in name:
+        raise ProgrammingError(f'A database\'s name holds no dot, as "{name}" does.')
+    texts: dict[str, str] = {}
+    properties: dict[str, str] = {}
+    while clause := reader.accept("COMMENT", "LOCATION", "MANAGEDLOCATION", "WITH DBPROPERTIES"):
+        if clause == "WITH DBPROPERTIES":
+            properties |= clauses.pairs(reader, "property")
+        else:
+            texts[clause] = reader.string()
+    location = texts.get("MANAGEDLOCATION", texts.get("LOCATION"))
+    return s.CreateDatabase(
+        Database(name, location, texts.get("COMMENT"), properties), if_not_exists
+    )
+
+
+def _view(reader: Reader, replace: bool) -> s.CreateView:
+    def column() -> tuple[str, str | None]:
+        return reader.name("a column's name"), clauses.comment(reader)
+
+    if_not_exists = bool(reader.accept("IF NOT EXISTS"))
+    name = reader.table_name()
+    columns = reader.listed(column) if reader.sees("(") else ()
+    comment = clauses.comment(reader)
+    properties = clauses.pairs(reader, "property") if reader.accept("TBLPROPERTIES") else {}
+    reader.expect("AS")
+    return s.CreateView(name, reader.query(), columns, if_not_exists, replace, comment, properties)
+
+
+def _columns(reader: Reader) -> tuple[Column, ...]:
+    def element() -> Column | None:
+        if not clauses.sees_table_constraint(reader):
+            return clauses.column(reader)
+        clauses.constraint(reader)
+        return None
+
+    if reader.sees("( * )"):
+        reader.skip_brackets()
+        return ()
+    return tuple(filter(None, reader.listed(element)))
+
+
+def _table_clauses(reader: Reader, table: s.CreateTable) -> None:
+    """In any order, since the three dialects disagree on it."""
+    seen: set[str] = set()
+    while True:
+        reader.refuse("TABLESPACE", "PARTITIONED BY SPEC", "STORED AS DIRECTORIES")
+        hive = "ROW FORMAT" if clauses.sees_hive_format(reader) else None
+        if not (clause := hive or reader.accept(*_TABLE_CLAUSES, "ROW FORMAT", "STORED AS")):
+            return
+        same = {"PARTITION BY": "PARTITIONED BY", "USING": "The format", "ROW FORMAT": "The format"}
+        if (subject := same.get(clause, clause)) in seen:
+            raise ProgrammingError(f"{subject} is given twice.")
+        seen.add(subject)
+        _table_clause(reader, table, clause)
+
+
+def _table_clause(reader: Reader, table: s.CreateTable, clause: str) -> None:
+    match clause:
+        case "COMMENT":
+            table.comment = reader.string()
+        case "LOCATION":
+            table.location = reader.string("a quoted path")
+        case "LIKE":
+            table.like = reader.table_name()
+        case "TBLPROPERTIES":
+            table.properties |= clauses.pairs(reader, "property")
+        case "ROW FORMAT":
+            table.serde = clauses.hive_format(reader)
+        case "USING":
+            table.serde = Serde(formats.of_using(clauses.format_name(reader)))
+        case "WITH" | "OPTIONS":
+            _format_properties(reader, table, clause)
+        case "PARTITION BY" | "PARTITIONED BY":
+            if clause == "PARTITION BY":
+                reader.refuse("RANGE", "HASH", "LIST", after=clause, why="use PARTITION BY COLUMN")
+                table.finds_partitions = bool(reader.expect("COLUMN"))
+            table.partition_columns = reader.listed(lambda: _partition_column(reader))
+        case "CLUSTERED BY":
+            table.buckets = _buckets(reader)
+        case "SKEWED BY":  # A hint to Hive's planner.
+            reader.skip_brackets()
+            reader.expect("ON")
+            reader.skip_brackets()
+
+
+def _format_properties(reader: Reader, table: s.CreateTable, clause: str) -> None:
+    properties = clauses.pairs(reader, "property")
+    if clause == "OPTIONS":  # Spark's spelling.
+        if not (table.serde and table.serde.format.holds_schema):
+            raise NotSupportedError(
+                "Spark's OPTIONS are not supported for text formats. "
+                "Use WITH ('text.delimiter'=',', 'text.skip.headerlines'='1') and LOCATION."
+            )
+        table.location = properties.pop("path", table.location)
+    if table.serde:
+        table.serde = Serde(table.serde.format, {**table.serde.properties, **properties})
+    else:
+        table.properties |= properties
+
+
+def _partition_column(reader: Reader) -> Column | str:
+    return reader.name() if reader.peek(1).word in (",", ")") else clauses.column(reader)
+
+
+def _buckets(reader: Reader) -> Buckets:
+    columns = reader.listed(reader.name)
+    if reader.accept("SORTED BY"):
+        reader.skip_brackets()
+    reader.expect("INTO")
+    count = reader.integer()
+    reader.expect("BUCKETS")
+    return Buckets(columns, count)

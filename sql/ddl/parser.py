@@ -1,0 +1,216 @@
+"""Reads one statement."""
+
+import re
+from collections.abc import Callable
+
+from headrace.core.errors import NotSupportedError, ProgrammingError
+from headrace.sql.ddl import alterations, clauses, definitions, script
+from headrace.sql.ddl import statements as s
+from headrace.sql.ddl.reader import Kind, Reader
+from headrace.taps.catalog.entries import Format, Serde
+
+_UNSUPPORTED = (
+    *("UPDATE", "DELETE", "MERGE", "GRANT", "REVOKE", "EXPORT", "IMPORT", "LOCK", "UNLOCK"),
+    *("START TRANSACTION", "BEGIN", "ROLLBACK", "CACHE", "CLEAN FILES", "DFS", "SOURCE"),
+    *("ADD FILE", "ADD FILES", "ADD ARCHIVE", "ADD ARCHIVES"),
+)
+_UNSUPPORTED_LISTS = (
+    *("INDEX", "INDEXES", "FORMATTED INDEX", "FORMATTED INDEXES", "TABLE EXTENDED"),
+    *("SEGMENTS", "LOCKS", "COMPACTIONS", "TRANSACTIONS", "MATERIALIZED VIEWS"),
+)
+_QUERY_STARTS = ("SELECT", "VALUES", "WITH", "FROM", "(")
+_FLAGS = re.IGNORECASE | re.DOTALL | re.VERBOSE
+_SET = re.compile(
+    r"""SET (?: \s+ -v | \s+ (?:SESSION\s+)? (?P<key>TIME\s+ZONE|[^\s=]+)
+                (?: (?:\s*=|\s+TO\s|\s) \s* (?P<value>.*) )? )?""",
+    _FLAGS,
+)
+_RESET = re.compile(r"(?:RESET|UNSET) (?: \s+ (?:SESSION\s+)? (?P<key>\S+) )?", _FLAGS)
+_ADD_JAR = re.compile(r"(?:ADD|DELETE) \s+ JARS? \s .*", _FLAGS)
+_SETTING_VALUE = re.compile(r"""(?:'([^']*)'|"([^"]*)"|(.*?)) (?:\s+--.*)?""", _FLAGS)
+
+
+def parse(text: str, parameters: s.Parameters = ()) -> s.Statement:
+    """The one statement in the text, which may end with a semicolon."""
+    text = text.removeprefix("\ufeff")
+    pieces = list(script.split(text))
+    if len(pieces) != 1:
+        raise ProgrammingError(
+            f"Expected one statement, found {len(pieces)}. executescript runs several."
+        )
+    if found := _untokenized(pieces[0].text.strip()):
+        return found
+    reader = Reader(text[: pieces[0].end], parameters)
+    statement = _statement(reader)
+    reader.finish()
+    reader.check_parameters_used()
+    return statement
+
+
+def parse_table_name(text: str) -> s.NameParts:
+    reader = Reader(text)
+    name = reader.table_name()
+    reader.finish()
+    return name
+
+
+def _untokenized(text: str) -> s.Statement | None:
+    if _ADD_JAR.fullmatch(text):
+        return s.NoEffect()
+    if found := _RESET.fullmatch(text):
+        return s.Reset(found["key"])
+    if not (found := _SET.fullmatch(text)):
+        return None
+    key, value = found["key"], found["value"]
+    if value is not None and (parts := _SETTING_VALUE.fullmatch(value)):
+        # A variable's value is pasted into statements, quotes and all.
+        is_variable = key.lower().startswith("hivevar:")
+        value = value if is_variable else next(part for part in parts.groups() if part is not None)
+    if key and value and key.upper() == "CATALOG":
+        return s.Use(value.lower())
+    return s.Set(key and " ".join(key.split()), value)
+
+
+def _statement(reader: Reader) -> s.Statement:
+    reader.refuse(*_UNSUPPORTED)
+    if reader.sees("WITH", "FROM") and (inserts := _inserts(reader)):
+        if len(inserts) > 1:
+            raise NotSupportedError("A multi-table INSERT is not supported: write one for each.")
+        start = reader.peek().start
+        reader.position = inserts[0]
+        return _insert(reader, lead=(start, reader.take().start))
+    if reader.accept(*_QUERY_STARTS):
+        reader.position -= 1
+        return reader.query()
+    if word := reader.accept(*_STATEMENTS):
+        return _STATEMENTS[word](reader)
+    raise reader.unexpected("a statement")
+
+
+def _inserts(reader: Reader) -> list[int]:
+    """`insert` may also be the name of a column."""
+    return [
+        position
+        for position in reader.outermost("INSERT")
+        if reader.peek(position - reader.position + 1).word in ("INTO", "OVERWRITE")
+    ]
+
+
+def _insert(reader: Reader, lead: tuple[int, int] = (0, 0)) -> s.Statement:
+    overwrite = reader.expect("INTO", "OVERWRITE INTO", "OVERWRITE") != "INTO"
+    if overwrite and reader.accept("DIRECTORY", "LOCAL DIRECTORY"):
+        path = reader.string("a quoted path")
+        has_format = clauses.sees_hive_format(reader)
+        serde = clauses.hive_format(reader) if has_format else Serde(Format.DELIMITED)
+        return s.InsertDirectory(path, serde, reader.query(lead))
+    if reader.peek(1).kind is Kind.STRING:
+        reader.refuse("LOCATION", after="INSERT INTO", why="use INSERT OVERWRITE DIRECTORY")
+    reader.accept("TABLE")
+    name = reader.table_name()
+    columns = _column_names(reader)
+    partition = clauses.optional_partition(reader)
+    if_not_exists = bool(partition and reader.accept("IF NOT EXISTS"))
+    columns = columns or _column_names(reader)
+    return s.Insert(name, overwrite, partition, if_not_exists, columns, reader.query(lead))
+
+
+def _column_names(reader: Reader) -> tuple[str, ...]:
+    if reader.sees("(") and reader.peek(1).word not in _QUERY_STARTS:
+        return reader.listed(lambda: reader.name("a column's name"))
+    return ()
+
+
+def _load(reader: Reader) -> s.Load:
+    reader.accept("LOCAL")
+    reader.expect("INPATH")
+    path = reader.string("a quoted path")
+    overwrite = bool(reader.accept("OVERWRITE"))
+    reader.expect("INTO")
+    reader.accept("TABLE")
+    name, partition = reader.table_name(), clauses.optional_partition(reader)
+    reader.refuse("INPUTFORMAT")
+    options = clauses.pairs(reader, "option") if reader.accept("OPTIONS") else {}
+    return s.Load(path, name, overwrite, partition, options)
+
+
+def _explain(reader: Reader) -> s.Explain:
+    analyze = reader.accept("ANALYZE", "EXTENDED", "FORMATTED", "GLOBAL") == "ANALYZE"
+    reader.refuse("EXPLAIN", "AST", "CBO", "DEPENDENCY", "VECTORIZATION", after="EXPLAIN")
+    return s.Explain(_statement(reader), analyze)
+
+
+def _show(reader: Reader) -> s.Statement:
+    reader.refuse(*_UNSUPPORTED_LISTS, after="SHOW")
+    if kind := reader.accept("DATABASES", "SCHEMAS", "TABLES", "VIEWS", "FUNCTIONS"):
+        database = reader.name("a database's name") if reader.accept("IN", "FROM") else None
+        return s.ShowNames(kind.lower().replace("schemas", "databases"), database, _pattern(reader))
+    if reader.accept("CREATE TABLE", "CREATE VIEW"):
+        return s.ShowCreate(reader.table_name())
+    if reader.accept("PARTITIONS"):
+        return s.ShowPartitions(reader.table_name(), clauses.optional_partition(reader))
+    if reader.accept("TBLPROPERTIES"):
+        name = reader.table_name()
+        keys = reader.listed(reader.string) if reader.sees("(") else ()
+        return s.ShowProperties(name, keys[0].lower() if keys else None)
+    reader.expect("COLUMNS IN", "COLUMNS FROM")
+    name = reader.table_name()
+    if reader.accept("IN", "FROM"):
+        name = (reader.name("a database's name"), name[-1])
+    return s.ShowColumns(name, _pattern(reader))
+
+
+def _pattern(reader: Reader) -> str | None:
+    return reader.string() if reader.accept("LIKE") or reader.sees_string else None
+
+
+def _describe(reader: Reader) -> s.Statement:
+    def modifier(*words: str) -> str | None:
+        """Alone, the same word is a table's name."""
+        return reader.accept(*words) if reader.peek(1).text not in ("", ".") else None
+
+    if modifier("QUERY") or reader.sees(*_QUERY_STARTS):
+        return s.DescribeQuery(reader.query())
+    kind = modifier("DATABASE", "SCHEMA", "FUNCTION", "TABLE")
+    detailed = bool(modifier("EXTENDED", "FORMATTED"))
+    if kind == "FUNCTION":
+        return s.DescribeFunction(reader.take().text.lower())
+    if kind in ("DATABASE", "SCHEMA"):
+        return s.DescribeDatabase(reader.name("a database's name"))
+    name, partition = reader.table_name(), clauses.optional_partition(reader)
+    return s.Describe(name, detailed, partition, None if reader.ended else reader.name())
+
+
+def _refresh(reader: Reader) -> s.NoEffect:
+    reader.accept("TABLE")
+    return s.NoEffect(reader.table_name())
+
+
+def _analyze(reader: Reader) -> s.NoEffect:
+    """Sizes come from the files when a query is planned, so there is nothing to gather."""
+    name = reader.table_name()
+    clauses.optional_partition(reader)
+    reader.expect("COMPUTE STATISTICS")
+    if reader.accept("FOR COLUMNS", "FOR ALL COLUMNS") and not reader.ended:
+        reader.separated(reader.name)
+    reader.accept("NOSCAN")
+    return s.NoEffect(name)
+
+
+_STATEMENTS: dict[str, Callable[[Reader], s.Statement]] = {
+    "CREATE": definitions.create,
+    "DROP": definitions.drop,
+    "ALTER": alterations.alter,
+    "MSCK REPAIR": alterations.repair,
+    "REPAIR": alterations.repair,
+    "TRUNCATE": alterations.truncate,
+    "INSERT": _insert,
+    "LOAD DATA": _load,
+    "EXPLAIN": _explain,
+    "SHOW": _show,
+    "DESCRIBE": _describe,
+    "DESC": _describe,
+    "USE": lambda reader: s.Use(reader.name("a database's name")),
+    "REFRESH": _refresh,
+    "ANALYZE TABLE": _analyze,
+    "COMMIT": lambda reader: s.NoEffect(),
+}

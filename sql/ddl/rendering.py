@@ -1,0 +1,84 @@
+"""Definitions as the statements that would make them again."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from headrace.taps.catalog.entries import Column, Format, Name, Table, View
+
+_FORMATS = {
+    Format.ORC: "STORED AS ORC",
+    Format.TAJO_ORC: "USING orc",
+    Format.PARQUET: "STORED AS PARQUET",
+    Format.AVRO: "STORED AS AVRO",
+    Format.JSON: "USING json",
+    Format.JSON_SERDE: "ROW FORMAT SERDE 'org.openx.data.jsonserde.JsonSerDe'",
+    Format.TEXT: "USING text",
+    Format.CSV: "USING csv",
+    Format.DELIMITED: "ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe'",
+    Format.OPEN_CSV: "ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.OpenCSVSerde'",
+}
+_ESCAPES = {"\\": "\\\\", "'": "\\'", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+
+
+def create_statement(entry: Table | View) -> str:
+    return "\n".join(_view_lines(entry) if isinstance(entry, View) else _table_lines(entry))
+
+
+def quoted_name(name: str) -> str:
+    return f"`{name.replace('`', '``')}`"
+
+
+def quoted(text: str) -> str:
+    escaped = re.sub(r"[\\'\0-\x1f\x7f]", lambda c: _ESCAPES.get(c[0], f"\\u{ord(c[0]):04x}"), text)
+    return f"'{escaped}'"
+
+
+def _table_lines(table: Table) -> Iterator[str]:
+    columns = _listed(map(_column, table.columns)) if table.columns else "(*)"
+    yield f"CREATE {'EXTERNAL ' * table.external}TABLE {_name(table.name)} {columns}"
+    if table.comment is not None:
+        yield f"COMMENT {quoted(table.comment)}"
+    if table.partition_columns:
+        yield f"PARTITIONED BY {_listed(map(_column, table.partition_columns))}"
+    if buckets := table.buckets:
+        names = ", ".join(map(quoted_name, buckets.columns))
+        yield f"CLUSTERED BY ({names}) INTO {buckets.count} BUCKETS"
+    yield (clause := _FORMATS[table.serde.format])
+    if table.serde.properties:
+        word = "WITH" if clause.startswith("USING") else "WITH SERDEPROPERTIES"
+        yield f"{word} {_properties(table.serde.properties)}"
+    if table.external:  # A LOCATION would make a managed table external.
+        yield f"LOCATION {quoted(table.location)}"
+    if table.properties:
+        yield f"TBLPROPERTIES {_properties(table.properties)}"
+
+
+def _view_lines(view: View) -> Iterator[str]:
+    columns = (quoted_name(each.name) + _comment(each) for each in view.columns)
+    yield f"CREATE VIEW {_name(view.name)} {_listed(columns)}"
+    if view.comment is not None:
+        yield f"COMMENT {quoted(view.comment)}"
+    if view.properties:
+        yield f"TBLPROPERTIES {_properties(view.properties)}"
+    yield f"AS {view.query}"
+
+
+def _name(name: Name) -> str:
+    return ".".join(map(quoted_name, name if name.database else name[1:]))
+
+
+def _column(column: Column) -> str:
+    required = " NOT NULL" * column.not_null
+    return f"{quoted_name(column.name)} {column.type}{required}{_comment(column)}"
+
+
+def _comment(column: Column) -> str:
+    return "" if column.comment is None else f" COMMENT {quoted(column.comment)}"
+
+
+def _properties(properties: Mapping[str, str]) -> str:
+    return _listed(f"{quoted(key)}={quoted(value)}" for key, value in properties.items())
+
+
+def _listed(items: Iterable[str]) -> str:
+    return "(\n  " + ",\n  ".join(items) + ")"

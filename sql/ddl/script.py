@@ -1,0 +1,50 @@
+"""Cuts a script into statements. It is not tokenized: SET and ADD JAR take any text."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_COMMENT = r"--[^\n]*|/\*.*?\*/"
+# As the tokenizer reads `'ESCAPECHAR'='\'` and `ESCAPED BY '\'`.
+_LONE_BACKSLASH = r"""(?:['"]ESCAPECHAR['"]\s*=|\bESCAPE(?:D\s+BY)?)\s*'\\'(?=[\s,);]|$)"""
+_LEXEME = re.compile(
+    rf"""{_LONE_BACKSLASH} | {_STRING} | `[^`]*` | {_COMMENT}
+        | (?P<end>;) | (?P<open>['"`]|(?<![\w/])/\*)""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+_BLANK = re.compile(rf"(?:[\s\ufeff]+|{_COMMENT})*+", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str  # From its first word up to its semicolon.
+    line: int
+    end: int  # The offset of its semicolon or, lacking one, the script's length.
+
+
+def split(script: str) -> Iterator[Piece]:
+    """The statements, leaving out empty ones."""
+    start = counted = 0
+    line = 1
+    for end in (*_semicolons(script), len(script)):
+        first = _first_word_at(script, start)
+        if first < end:
+            line += script.count("\n", counted, first)
+            counted = first
+            yield Piece(script[first:end], line, end)
+        start = end + 1
+
+
+def _first_word_at(text: str, start: int) -> int:
+    """The offset of the first character that is neither space nor comment."""
+    blank = _BLANK.match(text, start)
+    return blank.end() if blank else start
+
+
+def _semicolons(script: str) -> Iterator[int]:
+    for found in _LEXEME.finditer(script):
+        if found["open"]:
+            return
+        if found["end"]:
+            yield found.start()

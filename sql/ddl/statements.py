@@ -1,0 +1,284 @@
+"""Statements, as plain data. Names and property keys are in lower case."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from headrace.taps.catalog.entries import Buckets, Column, Database, Serde
+
+Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
+NameParts: TypeAlias = tuple[str, ...]  # A table, or a database and a table.
+
+
+class Statement:
+    pass
+
+
+class Change(Statement):
+    """A statement that alters the catalog or a table's files."""
+
+
+@dataclass(frozen=True)
+class Query(Statement):
+    """The text is the whole statement with all else blanked, so errors point at true places."""
+
+    text: str
+    parameters: Parameters = ()
+
+
+@dataclass(frozen=True)
+class PartitionTerm:
+    """`k='v'`, a bare `k` whose values come from the rows, or `k < 'v'` in DROP PARTITION."""
+
+    column: str
+    operator: str | None = None
+    value: str | None = None
+
+
+PartitionSpec: TypeAlias = tuple[PartitionTerm, ...]
+
+
+@dataclass(frozen=True)
+class CreateDatabase(Change):
+    database: Database
+    if_not_exists: bool
+
+
+@dataclass(frozen=True)
+class AlterDatabase(Change):
+    name: str
+    properties: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class DropDatabase(Change):
+    name: str
+    if_exists: bool
+    cascade: bool
+
+
+@dataclass
+class CreateTable(Change):
+    name: NameParts
+    if_not_exists: bool = False
+    external: bool = False
+    columns: tuple[Column, ...] | None = None  # Empty for `(*)`, and None with no list.
+    partition_columns: tuple[Column | str, ...] = ()  # A bare name is one of the columns.
+    finds_partitions: bool = False
+    serde: Serde | None = None
+    location: str | None = None
+    properties: dict[str, str] = field(default_factory=dict)
+    comment: str | None = None
+    buckets: Buckets | None = None
+    like: NameParts | None = None
+    query: Query | None = None
+
+
+@dataclass(frozen=True)
+class CreateView(Change):
+    name: NameParts
+    query: Query
+    columns: tuple[tuple[str, str | None], ...] = ()  # Names, with their comments.
+    if_not_exists: bool = False
+    replace: bool = False
+    comment: str | None = None
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Drop(Change):
+    name: NameParts
+    view: bool
+    if_exists: bool
+    purge: bool
+
+
+@dataclass(frozen=True)
+class Truncate(Change):
+    name: NameParts
+    partition: PartitionSpec
+
+
+@dataclass(frozen=True)
+class Rename(Change):
+    name: NameParts
+    to: NameParts
+
+
+@dataclass(frozen=True)
+class AddColumns(Change):
+    name: NameParts
+    columns: tuple[Column, ...]
+    replace: bool = False
+
+
+@dataclass(frozen=True)
+class ChangeColumn(Change):
+    name: NameParts
+    old: str
+    new: Column | str  # A bare name renames it.
+
+
+@dataclass(frozen=True)
+class SetProperties(Change):
+    name: NameParts
+    properties: Mapping[str, str]
+    of_serde: bool = False
+
+
+@dataclass(frozen=True)
+class UnsetProperties(Change):
+    name: NameParts
+    keys: tuple[str, ...]
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class SetLocation(Change):
+    name: NameParts
+    partition: PartitionSpec
+    location: str
+
+
+@dataclass(frozen=True)
+class AddPartitions(Change):
+    name: NameParts
+    partitions: tuple[tuple[PartitionSpec, str | None], ...]  # Each with its LOCATION.
+    if_not_exists: bool
+
+
+@dataclass(frozen=True)
+class DropPartitions(Change):
+    name: NameParts
+    partitions: tuple[PartitionSpec, ...]
+    if_exists: bool
+    purge: bool
+
+
+@dataclass(frozen=True)
+class Repair(Change):
+    name: NameParts
+    add: bool = True
+    drop: bool = False
+
+
+@dataclass(frozen=True)
+class Insert(Change):
+    name: NameParts
+    overwrite: bool
+    partition: PartitionSpec
+    if_not_exists: bool
+    columns: tuple[str, ...]
+    query: Query
+
+
+@dataclass(frozen=True)
+class InsertDirectory(Statement):
+    path: str
+    serde: Serde
+    query: Query
+
+
+@dataclass(frozen=True)
+class Load(Change):
+    path: str
+    name: NameParts
+    overwrite: bool
+    partition: PartitionSpec
+    options: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Explain(Statement):
+    statement: Statement
+    analyze: bool
+
+
+@dataclass(frozen=True)
+class Use(Statement):
+    database: str
+
+
+@dataclass(frozen=True)
+class Set(Statement):
+    """With no value it shows the setting, and with no key all of them."""
+
+    key: str | None = None
+    value: str | None = None
+
+
+@dataclass(frozen=True)
+class Reset(Statement):
+    key: str | None
+
+
+@dataclass(frozen=True)
+class NoEffect(Statement):
+    """A statement whose work is never needed here, such as REFRESH. Its table must exist."""
+
+    name: NameParts | None = None
+
+
+@dataclass(frozen=True)
+class ShowNames(Statement):
+    kind: str  # "databases", "tables", "views" or "functions".
+    database: str | None
+    pattern: str | None
+
+
+@dataclass(frozen=True)
+class ShowColumns(Statement):
+    name: NameParts
+    pattern: str | None
+
+
+@dataclass(frozen=True)
+class ShowPartitions(Statement):
+    name: NameParts
+    partition: PartitionSpec
+
+
+@dataclass(frozen=True)
+class ShowCreate(Statement):
+    name: NameParts
+
+
+@dataclass(frozen=True)
+class ShowProperties(Statement):
+    name: NameParts
+    key: str | None
+
+
+@dataclass(frozen=True)
+class Describe(Statement):
+    name: NameParts
+    detailed: bool
+    partition: PartitionSpec
+    column: str | None
+
+
+@dataclass(frozen=True)
+class DescribeDatabase(Statement):
+    name: str
+
+
+@dataclass(frozen=True)
+class DescribeFunction(Statement):
+    name: str
+
+
+@dataclass(frozen=True)
+class DescribeQuery(Statement):
+    query: Query
+
+
+@dataclass(frozen=True)
+class AlterView(Change):
+    name: NameParts
+    query: Query
+
+
+@dataclass(frozen=True)
+class DropColumns(Change):
+    name: NameParts
+    columns: tuple[str, ...]

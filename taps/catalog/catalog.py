@@ -1,0 +1,86 @@
+"""The contract of a catalog. One that is read-only implements just the abstract methods."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import NoReturn
+
+from headrace.core.errors import NotSupportedError, unknown_name
+from headrace.core.predicates import Predicate
+from headrace.taps.catalog.entries import Database, Name, Partition, Table, View
+
+
+class Catalog(ABC):
+    """Can be pickled and used from any thread. Each change is atomic."""
+
+    @abstractmethod
+    def database_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def find_database(self, name: str) -> Database | None: ...
+
+    @abstractmethod
+    def table_names(self, database: str) -> list[str]:
+        """Of tables and views, in order."""
+
+    @abstractmethod
+    def find(self, name: Name) -> Table | View | None: ...
+
+    @abstractmethod
+    def partitions(self, table: Table, hint: Predicate | None = None) -> Iterator[Partition]:
+        """Leaving out those for which the hint is not true is allowed, never required."""
+
+    def database(self, name: str) -> Database:
+        if found := self.find_database(name):
+            return found
+        raise unknown_name("database", name, self.database_names())
+
+    def entry(self, name: Name) -> Table | View:
+        if found := self.find(name):
+            return found
+        self.database(name.database)
+        raise unknown_name("table", name.table, self.table_names(name.database))
+
+    def entries(self, database: str) -> Iterator[Table | View]:
+        return filter(None, (self.find(Name(database, n)) for n in self.table_names(database)))
+
+    def check_writable(self, action: str) -> None:
+        """Asked before any statement that changes the catalog or a table's files."""
+        self._refuse(action)
+
+    def create_database(self, database: Database) -> bool:
+        """False if the name is taken."""
+        self._refuse("CREATE DATABASE")
+
+    def alter_database(self, name: str, change: Callable[[Database], Database]) -> None:
+        self._refuse("ALTER DATABASE")
+
+    def drop_database(self, name: str) -> None:
+        """Fails unless it is empty."""
+        self._refuse("DROP DATABASE")
+
+    def create(self, entry: Table | View, partitions: Iterable[Partition] = ()) -> bool:
+        """False if the name is taken."""
+        self._refuse("CREATE")
+
+    def alter(self, name: Name, change: Callable[[Table | View], Table | View]) -> None:
+        """Replaces an entry by what `change` makes of it, which may have another name."""
+        self._refuse("ALTER")
+
+    def drop(self, name: Name) -> None:
+        """Forgets an entry and its partitions. Files are the caller's business."""
+        self._refuse("DROP")
+
+    def add_partitions(
+        self, table: Table, partitions: Iterable[Partition], must_be_new: bool = False
+    ) -> None:
+        """A partition that is already known stays as it is."""
+        self._refuse("ADD PARTITION")
+
+    def move_partition(self, table: Table, partition: Partition) -> None:
+        self._refuse("SET LOCATION")
+
+    def drop_partitions(self, table: Table, names: Iterable[str]) -> None:
+        self._refuse("DROP PARTITION")
+
+    def _refuse(self, action: str) -> NoReturn:
+        raise NotSupportedError(f"{action} is refused: this catalog is read-only.")

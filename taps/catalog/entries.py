@@ -1,0 +1,124 @@
+"""What a catalog holds, as plain data. Names and property keys are in lower case."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from headrace.core.fields import Fields
+from headrace.core.types import DataType, Field
+
+DEFAULT_DATABASE = "default"
+
+
+class Name(NamedTuple):
+    database: str
+    table: str
+
+    def __str__(self) -> str:
+        return f"{self.database}.{self.table}"
+
+
+class Format(Enum):
+    ORC = "orc"
+    TAJO_ORC = "tajo orc"  # The same files, but written uncompressed by default.
+    PARQUET = "parquet"
+    AVRO = "avro"
+    JSON = "json"  # Tajo's, which is strict.
+    JSON_SERDE = "json serde"
+    TEXT = "text"
+    CSV = "csv"
+    DELIMITED = "delimited"  # Hive's LazySimpleSerDe.
+    OPEN_CSV = "opencsv"
+
+    @property
+    def holds_schema(self) -> bool:
+        """Whether files name their own columns and types."""
+        return self in (Format.ORC, Format.TAJO_ORC, Format.PARQUET, Format.AVRO)
+
+    @property
+    def is_positional(self) -> bool:
+        """Whether a value belongs to a column by its place in the line, not by a name."""
+        return self in (Format.TEXT, Format.CSV, Format.DELIMITED, Format.OPEN_CSV)
+
+
+@dataclass(frozen=True)
+class Serde:
+    """A format, with the properties of `WITH (...)` or SERDEPROPERTIES."""
+
+    format: Format
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: DataType
+    comment: str | None = None
+    not_null: bool = False
+
+
+@dataclass(frozen=True)
+class Database:
+    name: str
+    location: str | None = None  # Of its managed tables; None leaves it to the warehouse.
+    comment: str | None = None
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """CLUSTERED BY ... INTO n BUCKETS. Reading needs none of it."""
+
+    columns: tuple[str, ...]
+    count: int
+
+
+@dataclass(frozen=True)
+class Table:
+    name: Name
+    columns: tuple[Column, ...]  # Those in the files. A self-describing table has none.
+    serde: Serde
+    location: str
+    external: bool = False
+    partition_columns: tuple[Column, ...] = ()
+    properties: Mapping[str, str] = field(default_factory=dict)
+    comment: str | None = None
+    buckets: Buckets | None = None
+
+    @property
+    def all_columns(self) -> tuple[Column, ...]:
+        return self.columns + self.partition_columns
+
+    @property
+    def all_properties(self) -> dict[str, str]:
+        return {**self.serde.properties, **self.properties}
+
+    @property
+    def transactional(self) -> bool:
+        return self.all_properties.get("transactional", "").strip().lower() == "true"
+
+
+@dataclass(frozen=True)
+class View:
+    name: Name
+    columns: tuple[Column, ...]
+    query: str
+    database: str  # In which the query's bare names are looked up.
+    properties: Mapping[str, str] = field(default_factory=dict)
+    comment: str | None = None
+
+    @property
+    def all_columns(self) -> tuple[Column, ...]:
+        return self.columns
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str  # As `k=v/k2=v2`, escaped, with each value in its one canonical spelling.
+    location: str
+    serde: Serde | None = None  # Where it differs from the table's.
+
+
+def fields_of(columns: tuple[Column, ...]) -> Fields:
+    return Fields(*(Field(column.name, column.type) for column in columns))

@@ -1,0 +1,52 @@
+"""Catalog entries as JSON text."""
+
+import json
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from headrace.core.type_strings import parse_type
+from headrace.core.types import DataType
+from headrace.taps.catalog.entries import (
+    Buckets,
+    Column,
+    Database,
+    Format,
+    Name,
+    Serde,
+    Table,
+    View,
+)
+
+
+def encode(entry: Database | Table | View) -> str:
+    return json.dumps(entry, default=_plain)
+
+
+def decode_database(text: str) -> Database:
+    return Database(**json.loads(text))
+
+
+def decode_entry(text: str) -> Table | View:
+    record = json.loads(text)
+    record.update(name=Name(*record["name"]), columns=_columns(record["columns"]))
+    if "query" in record:
+        return View(**record)
+    serde, buckets = record["serde"], record["buckets"]
+    record.update(
+        partition_columns=_columns(record["partition_columns"]),
+        serde=Serde(Format(serde["format"]), serde["properties"]),
+        buckets=buckets and Buckets(tuple(buckets["columns"]), buckets["count"]),
+    )
+    return Table(**record)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, DataType):
+        return str(value)
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return value.value
+
+
+def _columns(records: list[dict[str, Any]]) -> tuple[Column, ...]:
+    return tuple(Column(**{**each, "type": parse_type(each["type"])}) for each in records)
