@@ -105,6 +105,10 @@ class Scheme(ABC):
     def recognises(self, file: InputFile) -> bool:
         """Whether the file could be of this format. REPLACE removes no other kind."""
 
+    def with_policy(self, policy: BadRecordPolicy) -> "Scheme":
+        """This scheme with another way to treat bad records, if its format can have any."""
+        return self
+
     def check_writable(self, fields: Fields) -> None:  # noqa: B027
         """Refuses, before a job starts, fields that the format cannot hold."""
 

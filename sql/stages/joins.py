@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from headrace.sql import functions
-from headrace.sql.expressions import Call, columns_in, conjuncts
+from headrace.sql.expressions import conjuncts
 from headrace.sql.plan.nodes import Filter, Join, JoinKind, Plan, Project, Values, walk
+from headrace.sql.plan.rewriting import equal_sides
 from headrace.sql.stages.nodes import LeftBuiltJoin, WholeScan
 from headrace.sql.stages.parts import Cutter, Keys, Part, Tasks
 from headrace.taps.tap import Tap
@@ -42,16 +43,8 @@ def place_join(join: Join, left_part: Part, right_part: Part, cutter: Cutter) ->
 
 def _equal_keys(join: Join) -> tuple[Keys, Keys]:
     left, right = set(join.left.output), set(join.right.output)
-    pairs = []
-    for term in conjuncts(join.condition):
-        if (
-            isinstance(term, Call)
-            and term.name in ("=", "<=>")
-            and functions.is_deterministic(term)
-        ):
-            for first, second in (term.arguments, term.arguments[::-1]):
-                if set() < columns_in(first) <= left and set() < columns_in(second) <= right:
-                    pairs.append((first, second))
+    terms = filter(functions.is_deterministic, conjuncts(join.condition))
+    pairs = [pair for term in terms if (pair := equal_sides(term, left, right))]
     return tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)
 
 
