@@ -1,7 +1,7 @@
 """Numbers a scan's bad records, sets them aside, and gives the verdict on the scan."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -41,7 +41,7 @@ class Settle(beam.PTransform):
         self.counts: beam.PCollection
         self._verdict: beam.PCollection | None = None
 
-    def expand(self, reports: Mapping[str, beam.PCollection]) -> beam.PCollection:
+    def expand(self, reports: Any) -> beam.PCollection:
         self.counts = reports["counts"]
         if "findings" not in reports:
             return self.counts

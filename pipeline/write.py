@@ -69,7 +69,7 @@ class WriteTogether(beam.PTransform):
         self._taps = {name: _checked(tap) for name, tap in taps.items()}
         super().__init__()
 
-    def expand(self, inputs: Mapping[str, beam.PCollection]) -> beam.PCollection:
+    def expand(self, inputs: Any) -> beam.PCollection:
         if not isinstance(inputs, Mapping) or inputs.keys() != self._taps.keys():
             raise ProgrammingError(f"Give a dict of PCollections named {', '.join(self._taps)}.")
         return _write({name: (inputs[name], tap) for name, tap in self._taps.items()})

@@ -118,14 +118,11 @@ class FileWriter:
             with suppress(OperationalError):
                 file.stream.close()
             raise
+        file.stream.close()
         if size := file.stream.tell():
-            file.stream.close()
             ending = self._scheme.extension
             staged = StagedFile(file.path, size, file.rows, self._partition, file.position, ending)
             self._files.append(staged)
-        else:
-            with suppress(OperationalError):  # Not every store takes an empty file.
-                file.stream.close()
 
 
 @dataclass

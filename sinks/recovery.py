@@ -30,7 +30,7 @@ def complete(storage: Storage, intent: Intent) -> None:
     for folder in set(map(parent, intent.remove)):
         storage.prune(folder, intent.root)
     if intent.marks_success:
-        storage.touch(join(intent.root, "_SUCCESS"))
+        storage.create(join(intent.root, "_SUCCESS")).close()
     storage.delete([intent.path])
 
 

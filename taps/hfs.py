@@ -1,18 +1,19 @@
 """The tap for a file, a folder or a glob."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
 
 from headrace.core.bad_records import BadRecordPolicy
-from headrace.core.errors import ProgrammingError
+from headrace.core.errors import Error, ProgrammingError
 from headrace.core.fields import Fields
 from headrace.core.options import choice
 from headrace.core.sink_mode import SinkMode
 from headrace.core.types import Field
 from headrace.schemes.scheme import Estimate, Request, Scheme
+from headrace.schemes.scheme import InputFile as AnyFile
 from headrace.taps import acid
 from headrace.taps.folders import FolderReader, Sample, estimate_of
 from headrace.taps.listing import Location
@@ -49,9 +50,6 @@ class Hfs(Tap):
     def with_mode(self, mode: SinkMode) -> "Hfs":
         return self._changed(mode=_sink_mode(mode))
 
-    def with_scheme(self, scheme: Scheme) -> "Hfs":
-        return self._changed(reader=replace(self.reader, scheme=scheme))
-
     def as_transactional(self, snapshot: str | None = None) -> "Hfs":
         """This tap for a table that is declared transactional, whatever its folders look like."""
         return self._changed(reader=FolderReader(self.scheme, True, snapshot))
@@ -60,10 +58,15 @@ class Hfs(Tap):
         return self if self._storage else self._changed(_storage=Storage.of(options))
 
     def resolved(self) -> "Hfs":
-        files = self._sample().files
-        if not files and self.scheme.declared is None:
-            raise no_fields(self.path)
-        return self.with_scheme(self.scheme.resolved(files))
+        return self.resolved_from(self._sample().files)
+
+    def resolved_from(self, sample: Sequence[AnyFile]) -> "Hfs":
+        try:
+            return self._changed(reader=replace(self.reader, scheme=self.scheme.resolved(sample)))
+        except Error as error:
+            if sample or self.scheme.declared is not None:
+                raise
+            raise ProgrammingError(f"{self.path} holds no data. {error}") from None
 
     @property
     def scheme(self) -> Scheme:
@@ -115,12 +118,6 @@ class Hfs(Tap):
         changed = copy(self)
         vars(changed).update(attributes)
         return changed
-
-
-def no_fields(path: str) -> ProgrammingError:
-    return ProgrammingError(
-        f"{path} holds no data to take the fields from. Declare them in the scheme."
-    )
 
 
 def _sink_mode(mode: SinkMode | str) -> SinkMode:

@@ -62,9 +62,6 @@ class LocalDisk:
             self.delete([draft])
             raise
 
-    def touch(self, path: str) -> None:
-        self.create(path).close()
-
     def rename(self, source: str, target: str) -> bool:
         """Moves a file, unless that takes a copy to another disk."""
         self.make_folder(os.path.dirname(target))

@@ -1,7 +1,9 @@
 """Buckets, through Beam's file systems. A folder is a prefix, and a rename is a copy."""
 
 import glob
+import pickle
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -11,6 +13,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from headrace.core.errors import NotSupportedError
 from headrace.taps.local_disk import Status
+from headrace.taps.s3 import S3System
 from headrace.taps.streams import GuardedStream
 
 _EXTRAS = {"s3": "aws", "gs": "gcp", "azfs": "azure"}
@@ -25,7 +28,7 @@ class ObjectStore:
             advice = f" Install apache-beam[{_EXTRAS[scheme]}]." if scheme in _EXTRAS else ""
             raise NotSupportedError(f"Paths that start with {scheme}:// cannot be used.{advice}")
         self._scheme = scheme
-        self._system = kinds[0](PipelineOptions([], **options))
+        self._system = (S3System if scheme == "s3" else kinds[0])(PipelineOptions([], **options))
 
     def status(self, path: str) -> Status | None:
         if path.count("/") < 3 or not self._system.exists(path):
@@ -63,9 +66,6 @@ class ObjectStore:
         with self.create(path) as stream:
             stream.writelines(chunks)
 
-    def touch(self, path: str) -> None:
-        self.put(path, [b"\n"])  # Beam cannot complete an empty upload to S3.
-
     def rename(self, source: str, target: str) -> bool:
         """Moves an object, unless the target lies in another kind of store."""
         if FileSystems.get_scheme(target) != self._scheme:
@@ -85,7 +85,7 @@ class ObjectStore:
 
     def make_folder(self, path: str) -> None:
         if not self.is_folder(path):
-            self.touch(f"{path}/_FOLDER")
+            self.put(f"{path}/_FOLDER", [])
 
     def prune(self, folder: str) -> bool:
         return False
@@ -93,6 +93,12 @@ class ObjectStore:
     def _below(self, folder: str) -> Iterator[FileMetadata]:
         # `match` would gather the whole listing, and read the folder's name as a pattern.
         return iter(self._system._list(folder + "/"))
+
+
+@lru_cache(maxsize=16)
+def store_for(scheme: str, options: bytes) -> ObjectStore:
+    """One for each process and pickled set of options, since clients are slow to make."""
+    return ObjectStore(scheme, pickle.loads(options))
 
 
 def _status(found: FileMetadata) -> Status:

@@ -19,7 +19,7 @@ from headrace.core.types import Field
 from headrace.schemes.scheme import Estimate, Request
 from headrace.schemes.scheme import InputFile as AnyFile
 from headrace.taps.folders import Sample, estimate_of
-from headrace.taps.hfs import Hfs, no_fields
+from headrace.taps.hfs import Hfs
 from headrace.taps.listing import Location, hidden_around, snapshot
 from headrace.taps.partition_names import canonical, check_partition_fields, values_of
 from headrace.taps.partitions import Partition, Registry, discovered, implied, registered
@@ -70,7 +70,7 @@ class PartitionTap(Tap):
             self._check_layout()
         # With declared fields nothing is opened: a filter may yet exclude any partition.
         files = self._files_to_infer_from() if self.tap.scheme.declared is None else []
-        return self._over(self.tap.with_scheme(self.tap.scheme.resolved(files)))
+        return self._over(self.tap.resolved_from(files))
 
     @property
     def fields(self) -> Fields:
@@ -161,9 +161,8 @@ class PartitionTap(Tap):
         filled = (sample.files for sample in self._samples(self.partitions()) if sample.files)
         if files := [file for some in islice(filled, _PARTITIONS_SAMPLED) for file in some]:
             return files
-        if empty := self.storage.find(join(self.tap.path, FIELDS_FILE)):
-            return [empty]
-        raise no_fields(self.tap.path)
+        empty = self.storage.find(join(self.tap.path, FIELDS_FILE))
+        return [empty] if empty else []
 
     def _samples(self, partitions: Iterable[Partition]) -> Iterator[Sample]:
         hidden = hidden_around(self.storage, self.tap.path)

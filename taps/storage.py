@@ -1,9 +1,9 @@
 """The one door to stored files. Names are always literal, and failures are OperationalErrors."""
 
 import os
+import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
 
@@ -71,9 +71,6 @@ class Storage:
         given = {name: getattr(v, name) for v in views for name in v._visible_option_list()}
         return Storage({name: value for name, value in given.items() if value is not None})
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Storage, (self.options,)
-
     def find(self, path: str) -> InputFile | None:
         """The file of that name, if there is one."""
         with guarded("look at", path):
@@ -129,11 +126,6 @@ class Storage:
         """Writes a small file, which appears whole or not at all."""
         with guarded("write", path):
             self._home(path).put(path, [data])
-
-    def touch(self, path: str) -> None:
-        """Writes a marker, whose content means nothing."""
-        with guarded("write", path):
-            self._home(path).touch(path)
 
     def copy(self, source: InputFile, target: str) -> None:
         with guarded(f"copy {source.name} to", target), source.open() as stream:
@@ -204,17 +196,10 @@ class Storage:
     def _home(self, path: str) -> "LocalDisk | ObjectStore":
         if is_local(path):
             return _DISK
-        scheme = path.partition("://")[0]
-        if scheme not in self._stores:
-            from headrace.taps.object_store import ObjectStore
+        from headrace.taps.object_store import store_for
 
-            with guarded("reach", path):
-                self._stores[scheme] = ObjectStore(scheme, self.options)
-        return self._stores[scheme]
-
-    @cached_property
-    def _stores(self) -> "dict[str, ObjectStore]":
-        return {}
+        with guarded("reach", path):
+            return store_for(path.partition("://")[0], pickle.dumps(self.options))
 
 
 def _until_hidden(path: str) -> str:

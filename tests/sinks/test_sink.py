@@ -1,0 +1,150 @@
+import gzip
+from dataclasses import dataclass, field
+
+import pytest
+
+from headrace import (
+    DataError,
+    NotSupportedError,
+    OperationalError,
+    PartitionTap,
+    ProgrammingError,
+    SinkMode,
+)
+from headrace.sinks.commit import commit
+from headrace.sinks.copy import copy_files
+from headrace.sinks.sink import Sink
+from headrace.sinks.staging import Owner
+from support.targets import STORAGE, lines_tap, put_all, read_lines, staged, write_lines
+
+
+@dataclass
+class Registry:
+    locations: dict = field(default_factory=dict)
+
+    def partitions(self):
+        return self.locations
+
+    def register(self, names):
+        self.locations = dict.fromkeys(names) | self.locations
+
+
+def partitioned(root, mode, *arguments):
+    return PartitionTap(lines_tap(root, mode), "k int", *arguments)
+
+
+def contents(tap):
+    return sorted((row["k"], row["line"]) for row in tap.read().to_pylist())
+
+
+def test_keep_refuses_data_but_not_markers(new_root):
+    put_all(root := new_root(), {"_SUCCESS": "x", ".hidden/a": "x"})
+    write_lines(lines_tap(root), ["a"])
+    with pytest.raises(ProgrammingError, match=r"SinkMode\.REPLACE"):
+        Sink.of(lines_tap(root))
+
+
+def test_replace_removes_data_files_at_any_depth_and_nothing_hidden(new_root):
+    put_all(root := new_root(), {"a.txt": "a", "d/b.txt": "b", "_notes": "mine"})
+    write_lines(lines_tap(root, SinkMode.REPLACE), ["c"])
+    assert read_lines(root) == ["c"]
+    assert STORAGE.get(f"{root}/_notes") == b"mine"
+    assert not STORAGE.exists(f"{root}/d")
+
+
+@pytest.mark.parametrize("others", [0, 50])
+def test_replace_refuses_a_folder_with_another_kind_of_file(new_root, others):
+    files = {f"{number}.txt": "x" for number in range(others)} | {"photos/me.jpg": "x"}
+    put_all(root := new_root(), files)
+    with pytest.raises(ProgrammingError, match=r"me\.jpg"):
+        write_lines(lines_tap(root, SinkMode.REPLACE), ["c"])
+    assert read_lines(root) == ["x"] * len(files)
+
+
+def test_replace_deletes_nothing_through_a_link(tmp_path):
+    put_all(str(tmp_path), {"elsewhere/a.txt": "a", "t/b.txt": "b"})
+    (tmp_path / "t/link").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(ProgrammingError, match="link"):
+        write_lines(lines_tap(tmp_path / "t", SinkMode.REPLACE), ["c"])
+
+
+def test_a_name_that_looks_like_a_pattern_touches_no_neighbour(new_root):
+    put_all(root := new_root(), {"t1/a.txt": "neighbour"})
+    for line in "ab":
+        write_lines(lines_tap(f"{root}/t[1]", SinkMode.REPLACE), [line])
+    assert (read_lines(f"{root}/t[1]"), read_lines(f"{root}/t1")) == (["b"], ["neighbour"])
+
+
+@pytest.mark.parametrize("name", ["a.txt", "*.txt"])
+def test_a_write_needs_a_folder(new_root, name):
+    put_all(root := new_root(), {"a.txt": "a"})
+    with pytest.raises(ProgrammingError, match="needs a folder"):
+        Sink.of(lines_tap(f"{root}/{name}", SinkMode.REPLACE))
+
+
+@pytest.mark.parametrize("mode", SinkMode)
+def test_a_transactional_table_is_not_written(new_root, mode):
+    put_all(root := new_root(), {"k=1/delta_0000001_0000001/bucket_00000": "x"})
+    for tap in lines_tap(root, mode), partitioned(root, mode):
+        with pytest.raises(NotSupportedError, match="transactional"):
+            Sink.of(tap)
+
+
+def test_an_overwrite_of_the_input_does_not_lose_rows_added_meanwhile(new_root):
+    write_lines(lines_tap(root := new_root()), ["a"])
+    sink = Sink.of(lines_tap(root, SinkMode.REPLACE)).after_reading([root])
+    write_lines(lines_tap(root, SinkMode.UPDATE), ["b"])
+    with Owner(sink.staging), pytest.raises(OperationalError, match="Another job"):
+        commit([(sink, staged(sink, ["A"]))])
+    assert read_lines(root) == ["a", "b"]
+
+
+def test_replace_takes_only_the_partitions_written_however_they_are_spelled(new_root):
+    put_all(root := new_root(), {"k=01/a.txt": "a", "k=1/b.txt": "b", "k=2/c.txt": "c"})
+    tap = partitioned(root, SinkMode.REPLACE)
+    write_lines(tap, ["new"], "k=1")
+    assert contents(tap) == [(1, "new"), (2, "c")]
+
+
+def test_registered_locations_are_written_and_new_partitions_registered(new_root):
+    put_all(elsewhere := new_root(), {"a.txt": "old"})
+    tap = partitioned(new_root(), SinkMode.REPLACE, Registry({"k=1": elsewhere}))
+    write_lines(tap, ["one"], "k=1")
+    write_lines(tap, ["two"], "k=2")
+    assert tap.registry.locations == {"k=1": elsewhere, "k=2": None}
+    assert (read_lines(elsewhere), contents(tap)) == (["one"], [(1, "one"), (2, "two")])
+
+
+def test_a_static_partition_is_emptied_and_registered_without_rows(new_root):
+    put_all(root := new_root(), {"k=1/a.txt": "a", "k=2/b.txt": "b"})
+    registry = Registry({"k=1": None, "k=2": None})
+    write_lines(tap := partitioned(root, SinkMode.REPLACE, registry, ["k=01", "k=3"]), [])
+    assert (contents(tap), sorted(registry.locations)) == ([(2, "b")], ["k=1", "k=2", "k=3"])
+
+
+def test_a_failure_to_register_changes_nothing(new_root):
+    class Refusing(Registry):
+        def register(self, names):
+            raise OperationalError("The catalog is away.")
+
+    put_all(root := new_root(), {"k=1/a.txt": "a"})
+    with pytest.raises(OperationalError, match="away"):
+        write_lines(partitioned(root, SinkMode.UPDATE, Refusing()), ["b"], "k=2")
+    assert [name for name, _ in STORAGE.children(root)] == ["k=1/"]
+
+
+def test_a_partition_name_that_no_folder_can_have(tmp_path):
+    with pytest.raises(DataError, match="255 bytes"):
+        write_lines(PartitionTap(lines_tap(tmp_path), "k string"), ["a"], "k=" + "é" * 130)
+
+
+def test_files_are_copied_unparsed_and_keep_their_codec(new_root):
+    put_all(source := new_root(), {"a.dat": "a", "_SUCCESS": "x"})
+    STORAGE.put(f"{source}/b.GZ", gzip.compress(b"b\n"))
+    root = new_root()
+    for mode in SinkMode.UPDATE, SinkMode.UPDATE:
+        assert copy_files(source, partitioned(root, mode), "k=01") == 2
+    assert contents(partitioned(root, mode)) == [(1, "a"), (1, "a"), (1, "b"), (1, "b")]
+    copy_files(f"{source}/a.dat", partitioned(root, SinkMode.REPLACE), "k=1")
+    assert contents(partitioned(root, mode)) == [(1, "a")]
+    assert STORAGE.exists(f"{source}/a.dat")

@@ -1,0 +1,64 @@
+"""Writes and reads small folders of lines, with no pipeline."""
+
+import itertools
+
+import pyarrow as pa
+import pytest
+
+from headrace import Hfs, SinkMode, TextLine
+from headrace.core.fields import Fields
+from headrace.sinks.commit import commit
+from headrace.sinks.files import FileWriter, Output
+from headrace.sinks.sink import Sink
+from headrace.sinks.staging import Owner
+from headrace.taps.storage import Storage
+from support.stores import MemoryStore
+
+STORAGE = Storage()
+LINE = Fields("line string")
+
+
+@pytest.fixture(params=["disk", "bucket"])
+def new_root(request, tmp_path):
+    """Gives a new path each time, on a disk or in a bucket."""
+    MemoryStore.objects.clear()
+    base = str(tmp_path) if request.param == "disk" else "memory://bucket"
+    numbers = itertools.count()
+    return lambda: f"{base}/t{next(numbers)}"
+
+
+def lines_tap(path, mode=SinkMode.KEEP):
+    return Hfs(TextLine(), path, mode)
+
+
+def staged(sink, lines, partition=""):
+    """One file for each line."""
+    files = []
+    for number, line in enumerate(lines):
+        writer = FileWriter(Output(sink, LINE, Fields()), partition)
+        writer.write(pa.record_batch({"line": [line]}), (number, 0))
+        files += writer.close()
+    return files
+
+
+def write_lines(tap, lines, partition=""):
+    sink = Sink.of(tap)
+    with Owner(sink.staging):
+        commit([(sink, staged(sink, lines, partition))])
+
+
+def read_lines(path):
+    return [STORAGE.get(file.name).decode().strip() for file in lines_tap(path).files()]
+
+
+def put_all(root, files):
+    for name, text in files.items():
+        STORAGE.put(f"{root}/{name}", text.encode())
+
+
+def stored_names(root):
+    """Everything below a folder, hidden or not."""
+    for name, file in STORAGE.children(root):
+        yield name
+        if name.endswith("/"):
+            yield from (name + inner for inner in stored_names(file.name[:-1]))

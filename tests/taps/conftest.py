@@ -1,0 +1,3 @@
+from support.targets import new_root
+
+__all__ = ["new_root"]
