@@ -102,6 +102,10 @@ class _Parser(HiveParser):
     def _question_marks(self) -> list[int]:
         return [token.start for token in self._tokens if token.token_type == TokenType.PLACEHOLDER]
 
+    def whole_query(self) -> exp.Expr | None:
+        query = self._parse_set_operations(self._parse_select(nested=True))
+        return self._parse_query_modifiers(query)
+
     def _parse_bitwise(self) -> exp.Expr | None:
         """Hive's order, loosest first: `|`, `&`, `||`. sqlglot gives all three one rank."""
         return self._parse_chain(
@@ -313,9 +317,7 @@ def syntax_error(text: str, position: int, problem: str) -> ProgrammingError:
 
 def parse_query(text: str) -> exp.Expr:
     """One SELECT, VALUES or set operation."""
-    return _parse(
-        text, "a query", lambda parser: parser._parse_query_modifiers(parser._parse_select(True))
-    )
+    return _parse(text, "a query", _Parser.whole_query)
 
 
 def parse_expression(text: str) -> exp.Expr:

@@ -1,10 +1,11 @@
 """Guesses at the size of plans. They choose among equal plans, and no result depends on them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from math import prod
 
 from headrace.core.fields import Fields
 from headrace.core.settings import Settings
-from headrace.core.types import BOOLEAN, Field
+from headrace.core.types import BOOLEAN, Field, is_text
 from headrace.schemes.scheme import Estimate, Request
 from headrace.sql.expressions import Call, Column, Expression, columns_in, conjunction, conjuncts
 from headrace.sql.plan.nodes import (
@@ -27,7 +28,13 @@ from headrace.sql.plan.rewriting import equal_sides
 
 _UNKNOWN = Estimate(rows=1e10, stored_bytes=1e12)
 _ELEMENTS = 5  # In an array.
-_LEAST_UNMATCHED = 0.25
+_LEAST_UNMATCHED = 0.5
+_FLAG_BYTES, _FLAG_VALUES = 5, 4.0  # Text of one letter, with its offset.
+
+
+@dataclass(frozen=True, eq=False)
+class KeyFilter(Join):
+    """A semi join that keeps the rows which a later join, with the same keys, can match."""
 
 
 class Estimates:
@@ -119,12 +126,13 @@ def _unapplied(source: Plan, condition: Expression) -> Expression:
 def _spread(column: Column, estimate: Estimate) -> Spread:
     name = column.name.lower()
     low, high = map(as_number, estimate.ranges.get(name, (None, None)))
+    width = estimate.widths.get(name, width_of(column.type))
     domain = 2.0 if column.type == BOOLEAN else None
+    if is_text(column.type) and width <= _FLAG_BYTES:
+        domain = _FLAG_VALUES
     if low is not None and high is not None and is_discrete(column.type):
         domain = max(1.0, min(estimate.rows, high - low + 1))
-    return Spread(
-        estimate.widths.get(name, width_of(column.type)), estimate.rows, domain, low, high
-    )
+    return Spread(width, estimate.rows, domain, low, high)
 
 
 def _grouped(below: Profile, keys: tuple[Column, ...]) -> Profile:
@@ -156,15 +164,15 @@ def _join(join: Join, left: Profile, right: Profile) -> Profile:
             return left
     matched = min(left.rows, inner.rows)
     if keys:
-        distinct = replace(right, rows=min(right.rows, _distinct(right, keys)))
+        distinct = replace(
+            right, rows=min(right.rows, prod(right.spread(x).values for _, x in keys))
+        )
         matched = min(matched, matches(left, distinct, keys))
+    if isinstance(join, KeyFilter):
+        # The later join must not be thought to drop the same share of the rows again.
+        spreads = {x: left.spread(x) for x, _ in keys if isinstance(x, Column)}
+        narrowed = {x: spread.among(right.rows) for x, spread in spreads.items()}
+        left = replace(left, columns={**left.columns, **narrowed})
     if join.kind is JoinKind.SEMI:
         return replace(left, rows=max(matched, min(left.rows, 1.0)))
     return replace(left, rows=max(left.rows - matched, left.rows * _LEAST_UNMATCHED))
-
-
-def _distinct(side: Profile, keys: list[tuple[Expression, Expression]]) -> float:
-    total = 1.0
-    for _, key in keys:
-        total *= side.spread(key).values
-    return total

@@ -34,6 +34,11 @@ class Spread:
         """An unknown column may be a key."""
         return max(1.0, self.table_rows if self.domain is None else self.domain)
 
+    def among(self, values: float) -> "Spread":
+        return replace(
+            self, table_rows=min(self.table_rows, values), domain=min(self.values, values)
+        )
+
     @property
     def may_be_key(self) -> bool:
         return self.values >= _NEARLY_UNIQUE * self.table_rows
@@ -133,13 +138,17 @@ class Profile:
 
 def matches(left: Profile, right: Profile, keys: Sequence[tuple[Expression, Expression]]) -> float:
     """The rows of an inner join on equal keys."""
-    by_tables: dict[tuple[float, float], float] = {}
+    by_table: dict[float, list[tuple[float, float]]] = {}
     for left_key, right_key in keys:
         first, second = left.spread(left_key), right.spread(right_key)
-        tables = (first.table_rows, second.table_rows)
-        by_tables[tables] = by_tables.get(tables, 1) * _key_values((first, left), (second, right))
-    # Several keys between two tables are most likely the key of the smaller one.
-    divisor = prod(max(1.0, min(values, *tables)) for tables, values in by_tables.items())
+        smaller, larger = sorted((first.table_rows, second.table_rows))
+        values = _key_values((first, left), (second, right))
+        by_table.setdefault(larger, []).append((values, smaller))
+    # Several columns of one table most likely refer to the key of one other table.
+    divisor = prod(
+        max(1.0, min(prod(values for values, _ in each), max(rows for _, rows in each)))
+        for each in by_table.values()
+    )
     return left.rows * right.rows / divisor
 
 

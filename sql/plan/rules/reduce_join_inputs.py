@@ -3,11 +3,12 @@ from dataclasses import replace
 
 from headrace.core.types import BOOLEAN
 from headrace.sql.expressions import Call, Column, Expression, conjunction, conjuncts
-from headrace.sql.plan.estimates import Estimates
+from headrace.sql.plan.estimates import Estimates, KeyFilter
 from headrace.sql.plan.nodes import Aggregate, Filter, Join, JoinKind, Plan, Project, Shared
 from headrace.sql.plan.rewriting import equal_sides, fresh, transform, with_inputs
 
 _LEAST_ROWS = 100_000  # Fewer are not worth a further stage.
+_LEAST_BYTES = 8 << 20
 _MOST_KEPT = 0.2
 
 Keys = tuple[Column, ...]
@@ -38,10 +39,7 @@ def _reduced(
 ) -> tuple[Plan, Plan] | None:
     pairs = _column_pairs(join, small, large)
     target, pairs = _grouped_input(large, pairs) or (large, pairs)
-    is_moved = (
-        join.kind is not JoinKind.INNER
-        and estimates.bytes(large) > estimates.settings.broadcast_bytes
-    )
+    is_moved = join.kind is not JoinKind.INNER and estimates.bytes(large) > _LEAST_BYTES
     if not pairs or estimates.rows(target) < _LEAST_ROWS or (target is large and not is_moved):
         return None
     keys, target_keys = zip(*pairs, strict=True)
@@ -104,7 +102,7 @@ def _semi_join(target: Plan, target_keys: Keys, donor: Plan, keys: Keys) -> Join
     own = tuple(names[key] for key in keys)
     values = Project(Shared(donor, tuple(names.values())), tuple({k: k for k in own}.items()))
     condition = conjunction(Call("=", pair, BOOLEAN) for pair in zip(target_keys, own, strict=True))
-    return Join(JoinKind.SEMI, target, values, condition)
+    return KeyFilter(JoinKind.SEMI, target, values, condition)
 
 
 def _swapped(plan: Plan, old: Plan, new: Plan) -> Plan:
