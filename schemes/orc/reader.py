@@ -17,7 +17,7 @@ from headrace.core.errors import DataError, Error, NotSupportedError, Operationa
 from headrace.core.fields import Fields
 from headrace.core.predicates import Predicate
 from headrace.core.statistics import ColumnStatistics
-from headrace.core.types import StructType
+from headrace.core.types import BIGINT, Field, StructType
 from headrace.schemes.orc import proto
 from headrace.schemes.orc.columns import EVENT_NAMES, Column, column_tree
 from headrace.schemes.orc.compression import LZO, Compression
@@ -133,15 +133,18 @@ class OrcReader:
         hint: Predicate | None = None,
         events: Sequence[str] = (),
         merging: Merging = Merging(),  # noqa: B008
+        event_hint: Predicate | None = None,
     ) -> Iterator[Rows]:
-        """`fields` of a table whose columns are `layout`, less some rows that fail `hint`."""
+        """`fields` of a table whose columns are `layout`, less some rows that fail `hint`.
+
+        `events` are among `EVENT_NAMES`. Without a `hint`, `event_hint` on them skips rows alike.
+        """
         stripes = list(stripes)
         if not stripes:
             return
         with self._blamed(), self._fetcher(merging, counts) as fetcher:
             projection = project(self.root, fields, layout, tuple(events))
-            pruner = Pruner(hint, fields, projection.table, self._tail) if hint else None
-            if pruner:
+            if pruner := self._pruner(projection, hint, event_hint):
                 kept = self._kept(stripes, pruner)
                 counts["stripes_skipped"] += len(stripes) - len(kept)
                 stripes = kept
@@ -150,6 +153,16 @@ class OrcReader:
                     yield from self._read_stripe(stripe, projection, pruner, fetcher, counts)
                 else:
                     yield Rows(stripe.first_row, *projection.without_columns(stripe.rows))
+
+    def _pruner(
+        self, projection: Projection, hint: Predicate | None, event_hint: Predicate | None
+    ) -> Pruner | None:
+        if hint:
+            return Pruner(hint, projection.fields, projection.table, self._tail)
+        if event_hint:
+            fields = Fields(*(Field(name, BIGINT) for name in projection.events))
+            return Pruner(event_hint, fields, projection.root, self._tail)
+        return None
 
     def _kept(self, stripes: list[Stripe], pruner: Pruner) -> list[Stripe]:
         if not pruner.keeps(self._statistics(None), self.rows):

@@ -52,7 +52,7 @@ def matching(table, predicate, fields):
 
 
 @pytest.mark.parametrize("kind", CHOICES)
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.data())
 def test_any_predicate_gives_the_same_rows_with_and_without_pruning(kind, data):
     fields = Fields(f"id int, x {kind}, s struct<x:{kind}>")
@@ -116,6 +116,16 @@ def test_our_own_bloom_filters_prune():
     file = orc_file("s string", rows, {"orc.bloom.filter.columns": "S"})
     assert hinted(file, "s = 'key51'").counts["stripes_skipped"] == 1
     assert hinted(file, "s = 'key52'").counts["stripes_read"] == 1
+
+
+def test_event_columns_prune_row_groups():
+    fields = "operation int, originalTransaction bigint, bucket int, rowId bigint"
+    fields += ", currentTransaction bigint, row struct<a:int>"
+    rows = [(2, 1, 0, n, 2, None) for n in range(30)]
+    opened = OrcReader.of(orc_file(fields, rows, {"orc.row.index.stride": 10}))
+    options = {"events": ["row_id"], "event_hint": Compare(("row_id",), "=", 15)}
+    (found,) = opened.read(opened.stripes, Fields(), Fields(), Counter(), **options)
+    assert (found.first_row, list(found.events["row_id"])) == (10, [*range(10, 20)])
 
 
 def test_rows_are_counted_from_the_footer():

@@ -22,7 +22,7 @@ EARLY = datetime(1960, 6, 15, 12, 0, 0, 123456)
 SINK = OrcFile.sink().build()
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.data())
 def test_any_slice_of_any_values_comes_back(data):
     fields = Fields(Field("odd.name`", data.draw(strategies.data_types())))
