@@ -80,7 +80,11 @@ class FileWriter:
         self._next = position and (position[0], position[1] + 1)
         for piece in slices(batch, self._scheme.file_bytes):
             file = self._open or self.start_file(position)
-            file.writer.write(piece)
+            try:
+                file.writer.write(piece)
+            except BaseException:
+                self._let_go()
+                raise
             file.rows += piece.num_rows
             if file.stream.tell() >= self._scheme.file_bytes:
                 self._end_file()
@@ -101,24 +105,22 @@ class FileWriter:
 
     def abandon(self) -> None:
         """Lets go of the open file after a failure. It is cleared with the staging folder."""
+        with suppress(OperationalError):
+            self._let_go()
+
+    def _let_go(self) -> None:
         if file := self._open:
             self._open = None
-            with suppress(Exception):  # Left open, a native writer would flush when it is freed.
+            # Left open, a native writer would flush when it is freed.
+            with file.stream, suppress(Exception):
                 file.writer.close()
-            with suppress(OperationalError):
-                file.stream.close()
 
     def _end_file(self) -> None:
         if not (file := self._open):
             return
         self._open = None
-        try:
+        with file.stream:
             file.writer.close()
-        except BaseException:
-            with suppress(OperationalError):
-                file.stream.close()
-            raise
-        file.stream.close()
         if size := file.stream.tell():
             ending = self._scheme.extension
             staged = StagedFile(file.path, size, file.rows, self._partition, file.position, ending)

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -88,7 +89,9 @@ class Sink:
                 raise acid.write_refusal(path)
             self._check_kept()
             if self.tap.mode is SinkMode.REPLACE and not self.partitioned:
-                self._check_removable(path, _data(entries)[:_FILES_OPENED_EARLY], early=True)
+                # Another job may be replacing the files just now. The commit looks again.
+                with suppress(OperationalError):
+                    self._check_removable(path, _data(entries)[:_FILES_OPENED_EARLY])
 
     def _check_kept(self) -> None:
         if self.tap.mode is SinkMode.KEEP and self.has_data():
@@ -126,20 +129,13 @@ class Sink:
             if acid.is_transactional(dict(entries)):
                 raise acid.write_refusal(folder)
             if replaces:
-                replaced += self._check_removable(folder, _data(entries))
+                self._check_removable(folder, _data(entries))
+                replaced += _data(entries)
         return replaced
 
-    def _check_removable(
-        self, folder: str, files: list[InputFile], early: bool = False
-    ) -> list[InputFile]:
+    def _check_removable(self, folder: str, files: Sequence[InputFile]) -> None:
         for file in files:
-            try:
-                known = not file.size or self.tap.scheme.recognises(file)
-            except OperationalError:
-                if not early:
-                    raise
-                continue  # Another job has just replaced it, and the commit looks again.
-            if not known:
+            if file.size and not self.tap.scheme.recognises(file):
                 raise ProgrammingError(
                     f"{folder} was not replaced: it holds {file.name}, which is not a file of the "
                     "format being written. Check the path, or move the file away."
@@ -149,7 +145,6 @@ class Sink:
                 raise ProgrammingError(
                     f"{folder} was not replaced: {inner} leads out of it through a link."
                 )
-        return files
 
     def _final_paths(
         self, files: Sequence[StagedFile], folders: Mapping[str, list[str]]
@@ -159,13 +154,14 @@ class Sink:
         # One pipeline may be run twice, under one name but never with the same staged files.
         run = _digest(file.path for file in ordered)[:4]
         width = max(5, len(str(len(ordered))))
-        return {
-            file: join(folders[file.partition][0], f"part-{self.staging.job}{run}-{index:0{width}}")
-            + file.ending
-            if file.partition in folders
-            else join(self.tap.path, FIELDS_FILE)
-            for index, file in enumerate(ordered)
-        }
+        paths = {}
+        for index, file in enumerate(ordered):
+            if file.partition in folders:
+                name = f"part-{self.staging.job}{run}-{index:0{width}}{file.ending}"
+                paths[file] = join(folders[file.partition][0], name)
+            else:  # The empty file of a partitioned table that got no rows.
+                paths[file] = join(self.tap.path, FIELDS_FILE)
+        return paths
 
     def _entries(self, folder: str) -> Iterable[Entry]:
         hidden = hidden_around(self.tap.storage, folder)

@@ -1,9 +1,10 @@
 """The tap for a file, a folder or a glob."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
+from itertools import tee
 from typing import Any
 
 from headrace.core.bad_records import BadRecordPolicy
@@ -43,12 +44,15 @@ class Hfs(Tap):
         self.path = absolute(path)
         self.mode = _sink_mode(mode)
         self._storage = None if options is None else Storage.of(options)
-        self._policy = scheme.policy
-        if scheme.policy.path:  # Workers have other working folders.
-            self._policy = replace(scheme.policy, path=absolute(scheme.policy.path))
+        self._policy = _anchored(scheme.policy)
 
     def with_mode(self, mode: SinkMode) -> "Hfs":
         return self._changed(mode=_sink_mode(mode))
+
+    def with_policy(self, policy: BadRecordPolicy) -> "Hfs":
+        scheme = self.scheme.with_policy(policy)
+        reader = replace(self.reader, scheme=scheme)
+        return self._changed(reader=reader, _policy=_anchored(scheme.policy))
 
     def as_transactional(self, snapshot: str | None = None) -> "Hfs":
         """This tap for a table that is declared transactional, whatever its folders look like."""
@@ -60,11 +64,12 @@ class Hfs(Tap):
     def resolved(self) -> "Hfs":
         return self.resolved_from(self._sample().files)
 
-    def resolved_from(self, sample: Sequence[AnyFile]) -> "Hfs":
+    def resolved_from(self, sample: Iterable[AnyFile]) -> "Hfs":
+        sample, again = tee(sample)
         try:
             return self._changed(reader=replace(self.reader, scheme=self.scheme.resolved(sample)))
         except Error as error:
-            if sample or self.scheme.declared is not None:
+            if next(again, None) or self.scheme.declared is not None:
                 raise
             raise ProgrammingError(f"{self.path} holds no data. {error}") from None
 
@@ -118,6 +123,11 @@ class Hfs(Tap):
         changed = copy(self)
         vars(changed).update(attributes)
         return changed
+
+
+def _anchored(policy: BadRecordPolicy) -> BadRecordPolicy:
+    """Workers have other working folders."""
+    return replace(policy, path=absolute(policy.path)) if policy.path else policy
 
 
 def _sink_mode(mode: SinkMode | str) -> SinkMode:

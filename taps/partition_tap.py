@@ -62,15 +62,16 @@ class PartitionTap(Tap):
     def with_mode(self, mode: SinkMode) -> "PartitionTap":
         return self._over(self.tap.with_mode(mode))
 
+    def with_policy(self, policy: BadRecordPolicy) -> "PartitionTap":
+        return self._over(self.tap.with_policy(policy))
+
     def with_default_options(self, options: Any) -> "PartitionTap":
         return self._over(self.tap.with_default_options(options))
 
     def resolved(self) -> "PartitionTap":
         if self.registry is None:
             self._check_layout()
-        # With declared fields nothing is opened: a filter may yet exclude any partition.
-        files = self._files_to_infer_from() if self.tap.scheme.declared is None else []
-        return self._over(self.tap.resolved_from(files))
+        return self._over(self.tap.resolved_from(self._files_to_infer_from()))
 
     @property
     def fields(self) -> Fields:
@@ -157,12 +158,14 @@ class PartitionTap(Tap):
                 f"{stray.name}. Name the table's folder, and its partition fields in their order."
             )
 
-    def _files_to_infer_from(self) -> list[AnyFile]:
+    def _files_to_infer_from(self) -> Iterator[AnyFile]:
+        """Lazy, so that with declared fields no partition is touched: a filter may exclude it."""
         filled = (sample.files for sample in self._samples(self.partitions()) if sample.files)
-        if files := [file for some in islice(filled, _PARTITIONS_SAMPLED) for file in some]:
-            return files
-        empty = self.storage.find(join(self.tap.path, FIELDS_FILE))
-        return [empty] if empty else []
+        files = None
+        for files in islice(filled, _PARTITIONS_SAMPLED):
+            yield from files
+        if not files and (empty := self.storage.find(join(self.tap.path, FIELDS_FILE))):
+            yield empty
 
     def _samples(self, partitions: Iterable[Partition]) -> Iterator[Sample]:
         hidden = hidden_around(self.storage, self.tap.path)

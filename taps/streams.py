@@ -26,6 +26,7 @@ class GuardedStream(io.BufferedIOBase):
         self._stream = stream
         self._path = path
         self._position = 0
+        self._failure: Error | None = None
 
     def readable(self) -> bool:
         return self._stream.readable()
@@ -51,13 +52,20 @@ class GuardedStream(io.BufferedIOBase):
         return data
 
     def write(self, data: Any) -> int:
-        with guarded("write", self._path):
-            written = self._stream.write(data)
+        try:
+            with guarded("write", self._path):
+                written = self._stream.write(data)
+        except Error as error:
+            self._failure = self._failure or error
+            raise
         self._position += written
         return written
 
     def close(self) -> None:
+        """Raises again if a write failed, since native writers may garble or swallow the error."""
         if not self.closed:
             super().close()
             with guarded("close", self._path):
                 self._stream.close()
+            if self._failure:
+                raise self._failure

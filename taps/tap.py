@@ -65,6 +65,10 @@ class Tap(ABC):
         """The files, folders or globs that it reads."""
         return ()
 
+    def with_policy(self, policy: BadRecordPolicy) -> "Tap":
+        """This tap with another way of treating bad records, if it can have any."""
+        return self
+
     def with_default_options(self, options: Any) -> "Tap":
         """This tap with a pipeline's options for storage, unless it has its own."""
         return self

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from headrace import DataError, Hfs, Json, OperationalError, OrcFile, ProgrammingError, TextLine
+from headrace import Csv, DataError, Hfs, Json, OperationalError, ProgrammingError, TextLine
 from headrace.core.settings import Settings
 from headrace.schemes.scheme import Request
 from headrace.taps.folders import SAMPLED_ENTRIES
@@ -50,7 +50,7 @@ def test_a_folder_with_no_data_is_an_empty_table(new_root):
     assert (table.num_rows, table.column_names) == (0, ["a"])
     assert lines_tap(root).read().schema == LINE.to_arrow()
     with pytest.raises(ProgrammingError, match="holds no data"):
-        Hfs(OrcFile.source().build(), root).read()
+        Hfs(Csv(), root).read()
 
 
 def test_splits_tile_the_files_and_count_each_once(new_root):
