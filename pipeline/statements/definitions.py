@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from headrace.core import options
-from headrace.core.errors import NotSupportedError, ProgrammingError, unknown_name
+from headrace.core.errors import ProgrammingError, unknown_name
 from headrace.core.fields import Fields
-from headrace.core.types import BINARY, VOID, is_nested
+from headrace.core.types import VOID
 from headrace.pipeline.statements.session import Session
 from headrace.sql.ddl import statements as s
 from headrace.taps.catalog import layout
 from headrace.taps.catalog.entries import Column, Format, Serde, Table, fields_of
 from headrace.taps.catalog.table_taps import files_of, scheme_of
 from headrace.taps.hfs import Hfs
+from headrace.taps.partition_names import check_partition_fields
 
 LOAD_DEFAULTS = ("dateformat", "timestampformat", "bad_record_path")
 
@@ -77,9 +78,8 @@ def check(session: Session, table: Table) -> None:
     for column in table.all_columns:
         if column.type == VOID:
             raise ProgrammingError(f'Column "{column.name}" has no type. CAST its NULL to one.')
-    for column in table.partition_columns:
-        if is_nested(column.type) or column.type == BINARY:
-            raise NotSupportedError(f'Partition column "{column.name}" cannot be {column.type}.')
+    if table.partition_columns:
+        check_partition_fields(fields_of(table.partition_columns))
     fields.select(table.buckets.columns if table.buckets else ())
     _check_properties(table)
     placed = replace(table, location=table.location or session.warehouse)

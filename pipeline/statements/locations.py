@@ -3,13 +3,12 @@
 import os
 import re
 import secrets
-from collections.abc import Iterator
 from itertools import count
 from urllib.parse import quote
 
 from headrace.core.errors import ProgrammingError
 from headrace.pipeline.statements.session import Session
-from headrace.taps.catalog.entries import Database, Name, Table
+from headrace.taps.catalog.entries import DEFAULT_DATABASE, Database, Name
 from headrace.taps.listing import Location
 from headrace.taps.paths import is_local, is_within, join
 from headrace.taps.streams import guarded
@@ -20,7 +19,7 @@ _LONGEST_FOLDER_NAME = 200
 def database_folder(session: Session, database: Database) -> str:
     if database.location:
         return database.location
-    is_default = database.name == "default"
+    is_default = database.name == DEFAULT_DATABASE
     return join(session.warehouse, "" if is_default else _folder_name(database.name) + ".db")
 
 
@@ -34,7 +33,7 @@ def claim_folder(session: Session, name: Name) -> str:
     if not is_local(usual):  # An object store cannot make a folder exclusively.
         session.storage.make_folder(folder := f"{usual}-{secrets.token_hex(4)}")
         return folder
-    taken = {table.location for table in _all_tables(session)}
+    taken = set(session.catalog.managed_locations().values())
     session.storage.make_folder(home)
     folders = (usual if number == 1 else f"{usual}-{number}" for number in count(1))
     return next(folder for folder in folders if folder not in taken and _made_anew(folder))
@@ -56,22 +55,17 @@ def is_glob(session: Session, location: str) -> bool:
         return bool(re.search(r"[*?][^/]*\.\w+$|/\*+(/|$)", location))
 
 
-def check_deletable(session: Session, table: Table) -> None:
-    """Refuses to delete a location that holds more than the table."""
-    folder = resolved(table.location)
-    if is_within(resolved(session.warehouse), folder):
-        held = "the warehouse"
-    else:
-        others = (other for other in _all_tables(session) if not other.external)
-        inside = (
-            t for t in others if t.name != table.name and is_within(resolved(t.location), folder)
-        )
-        held = next((f'the managed table "{other.name}"' for other in inside), "")
-    if held:
-        raise ProgrammingError(
-            f'The files of "{table.name}" are not deleted, because {table.location} also holds '
-            f"{held}. Drop it as an external table, without PURGE."
-        )
+def check_holds_no_more(session: Session, location: str, own: Name | None) -> None:
+    """Refuses to delete or replace files in a folder that holds more than the table `own`."""
+    folder = resolved(location)
+    others = (
+        f'the managed table "{name}"'
+        for name, other in session.catalog.managed_locations().items()
+        if name != own and is_within(resolved(other), folder)
+    )
+    holds_all = is_within(resolved(session.warehouse), folder)
+    if held := "the warehouse" if holds_all else next(others, None):
+        raise ProgrammingError(f"Nothing in {location} is deleted, because it holds {held}.")
 
 
 def lies_below(path: str, folder: str) -> bool:
@@ -82,11 +76,6 @@ def lies_below(path: str, folder: str) -> bool:
 
 def resolved(path: str) -> str:
     return os.path.realpath(path) if is_local(path) else path
-
-
-def _all_tables(session: Session) -> Iterator[Table]:
-    for database in session.catalog.database_names():
-        yield from (each for each in session.catalog.entries(database) if isinstance(each, Table))
 
 
 def _folder_name(name: str) -> str:

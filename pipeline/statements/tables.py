@@ -65,7 +65,7 @@ def drop_entry(session: Session, entry: Table | View, purge: bool) -> None:
         session.catalog.drop(entry.name)
         return
     session.path(entry.location)
-    locations.check_deletable(session, entry)
+    locations.check_holds_no_more(session, entry.location, entry.name)
     session.catalog.drop(entry.name)
     session.storage.delete_tree(entry.location)
 

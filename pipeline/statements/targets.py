@@ -15,6 +15,8 @@ def writable(
     session: Session, table: Table, overwrite: bool, static: Sequence[str] = ()
 ) -> Hfs | PartitionTap:
     check_writable(session, table)
+    if overwrite and table.external and not table.partition_columns:
+        locations.check_holds_no_more(session, table.location, table.name)
     return session.tap(table, static).with_mode(SinkMode.REPLACE if overwrite else SinkMode.UPDATE)
 
 

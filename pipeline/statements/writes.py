@@ -8,7 +8,7 @@ from headrace.core.fields import Fields
 from headrace.core.sink_mode import SinkMode
 from headrace.core.types import STRING, VOID, Field
 from headrace.pipeline.query import RunPlan
-from headrace.pipeline.statements import definitions, partitions, tables
+from headrace.pipeline.statements import definitions, locations, partitions, tables
 from headrace.pipeline.statements.outcome import Outcome
 from headrace.pipeline.statements.session import Session
 from headrace.pipeline.statements.targets import check_writable, writable
@@ -57,6 +57,7 @@ def insert_together(
 
 def insert_directory(session: Session, statement: s.InsertDirectory, control: Control) -> Outcome:
     path, plan = session.path(statement.path), session.bind(statement.query)
+    locations.check_holds_no_more(session, path, own=None)
     fields = Fields(*(Field(column.name, column.type) for column in plan.output))
     scheme = scheme_of(statement.serde.format, fields, statement.serde.properties)
     target = session.checked(Hfs(scheme, path, SinkMode.REPLACE, session.storage.options))

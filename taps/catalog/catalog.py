@@ -43,6 +43,10 @@ class Catalog(ABC):
     def entries(self, database: str) -> Iterator[Table | View]:
         return filter(None, (self.find(Name(database, n)) for n in self.table_names(database)))
 
+    def managed_locations(self) -> dict[Name, str]:
+        """The folders that dropping a table here would delete."""
+        return {}
+
     def check_writable(self, action: str) -> None:
         """Asked before any statement that changes the catalog or a table's files."""
         self._refuse(action)

@@ -72,6 +72,12 @@ class SqliteCatalog(Catalog):
             rows = db.execute(query, [self._id(db, table)]).fetchall()
         return (Partition(name, self._absolute(location)) for name, location in rows)
 
+    def managed_locations(self) -> dict[Name, str]:
+        query = """SELECT db, name, json_extract(record, '$.location') FROM entries
+            WHERE NOT json_extract(record, '$.external')"""
+        with self._transaction() as db:
+            return {Name(*name): self._absolute(folder) for *name, folder in db.execute(query)}
+
     def check_writable(self, action: str) -> None:
         pass
 

@@ -1,0 +1,145 @@
+"""The command `headrace`. Heavy modules are imported inside commands, so `--help` is quick."""
+
+import logging
+import os
+import signal
+import sys
+import warnings
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from headrace.core.errors import Error
+
+app = typer.Typer(
+    help="SQL on a Hive-style warehouse, run by Apache Beam.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+class FileFormat(StrEnum):
+    ORC = "orc"
+    PARQUET = "parquet"
+    AVRO = "avro"
+    JSON = "json"
+    CSV = "csv"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"headrace {version('headrace')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def sql(
+    context: typer.Context,
+    warehouse: Annotated[
+        str,
+        typer.Option(
+            "--warehouse", "-w", envvar="HEADRACE_WAREHOUSE", metavar="FOLDER", help="Made if new."
+        ),
+    ],
+    execute: Annotated[
+        list[str] | None,
+        typer.Option("--execute", "-e", metavar="SQL", help="Statements to run, after any -f."),
+    ] = None,
+    file: Annotated[
+        list[str] | None,
+        typer.Option("--file", "-f", metavar="FILE", help="A script to run; - is standard input."),
+    ] = None,
+    output: Annotated[
+        Output,
+        typer.Option(
+            "--format", "--output", "-o", case_sensitive=False, help="json is JSON lines."
+        ),
+    ] = Output.TABLE,
+    database: Annotated[
+        str | None, typer.Option("--database", metavar="NAME", help="The database to start in.")
+    ] = None,
+    hivevar: Annotated[
+        list[str] | None,
+        typer.Option("--hivevar", metavar="NAME=VALUE", help="A value for ${NAME}."),
+    ] = None,
+) -> None:
+    """Run SQL, or open a shell.
+
+    Other options go to Beam, such as --direct_num_workers=4 or --headrace_buckets=16.
+    """
+    from headrace.cli import scripts
+
+    sources = scripts.sources(file or [], execute or [])
+    with scripts.connected(warehouse, context.args, database, hivevar or []) as connection:
+        for source in sources:
+            scripts.run_script(connection, source, output)
+        if not sources:
+            from headrace.cli.shell import Shell
+
+            Shell(connection, output).run()
+
+
+@app.command()
+def inspect(
+    path: Annotated[str, typer.Argument(help="A file, a folder or a quoted glob.")],
+    rows: Annotated[int, typer.Option("--rows", "-n", min=0, help="How many rows to show.")] = 10,
+    file_format: Annotated[
+        FileFormat | None,
+        typer.Option("--as", case_sensitive=False, help="The format, if not the one detected."),
+    ] = None,
+    ddl: Annotated[bool, typer.Option("--ddl", help="Print only the CREATE TABLE.")] = False,
+) -> None:
+    """Show what files hold.
+
+    Prints their sizes and stripes, an inferred CREATE TABLE, and the first rows.
+    """
+    from headrace.cli.inspection import Inspection
+
+    inspection = Inspection(path, file_format)
+    if ddl:
+        print(inspection.statements())
+    else:
+        inspection.report(rows)
+
+
+def main() -> None:
+    logging.basicConfig(handlers=[logging.NullHandler()])
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    # A job that is told to end cleans up as after Ctrl-C.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        try:
+            app(prog_name="headrace")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except (Error, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except Exception as error:
+        sys.exit(f"Error: headrace failed unexpectedly: {error!r}")

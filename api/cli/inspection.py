@@ -1,0 +1,199 @@
+"""`headrace inspect`: what files hold, and the statements that make a table of them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import takewhile
+from urllib.parse import unquote
+
+import pyarrow as pa
+from rich.filesize import decimal
+
+from headrace.cli import FileFormat, Output
+from headrace.cli.output import print_rows, table_lines
+from headrace.core import types
+from headrace.core.casts import infer_type
+from headrace.core.errors import ProgrammingError
+from headrace.core.fields import Fields
+from headrace.core.types import DataType, Field
+from headrace.schemes.avro import Avro
+from headrace.schemes.csv import Csv
+from headrace.schemes.csv.header import find_layout
+from headrace.schemes.csv.options import csv_rules
+from headrace.schemes.json import Json
+from headrace.schemes.lines import GivenOptions, TextLine
+from headrace.schemes.lines.base import head_of
+from headrace.schemes.orc import OrcFile
+from headrace.schemes.orc.reader import OrcReader
+from headrace.schemes.orc.tail import Tail
+from headrace.schemes.parquet import Parquet
+from headrace.schemes.scheme import InputFile, Request, Scheme
+from headrace.sql.ddl.rendering import create_statement, quoted, quoted_name
+from headrace.taps.catalog.entries import Column, Format, Name, Serde, Table
+from headrace.taps.hfs import Hfs
+from headrace.taps.partition_names import texts_of
+from headrace.taps.partition_tap import PartitionTap
+from headrace.taps.paths import is_within
+
+_PARTS_SHOWN = 10
+_MAGIC = {
+    rb"ORC(?![\w ,;|]{4})": FileFormat.ORC,  # A CSV header may start with ORCID.
+    rb"PAR1[\0-\x1f]": FileFormat.PARQUET,
+    rb"Obj\x01": FileFormat.AVRO,
+    rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{": FileFormat.JSON,
+}
+_SCHEMES: dict[FileFormat, Scheme] = {
+    FileFormat.ORC: OrcFile(),
+    FileFormat.PARQUET: Parquet(),
+    FileFormat.AVRO: Avro(),
+    FileFormat.JSON: Json(),
+    FileFormat.CSV: Csv(),
+}
+
+
+class Inspection:
+    def __init__(self, path: str, kind: FileFormat | None) -> None:
+        anything = Hfs(TextLine(), path)
+        self._path = anything.path
+        self._files = [file for file in anything.files() if file.size and _is_rows(file)]
+        if not self._files:
+            raise ProgrammingError(f"{self._path} holds no data files.")
+        self._kind = kind or _detected(self._files[0])
+
+    def report(self, rows: int) -> None:
+        size = sum(file.size for file in self._files)
+        print(f"Format:     {self._kind}")
+        print(f"Files:      {len(self._files):,} ({decimal(size)})")
+        if self._partition_names:
+            print(f"Partitions: {len(self._partition_names):,}")
+        if self._kind in (FileFormat.ORC, FileFormat.PARQUET):
+            _print_parts(self._files[0], self._kind)
+        print(f"\n{self.statements()}")
+        if rows:
+            print()
+            columns = [(field.name, field.type) for field in self._tap.fields]
+            print_rows(columns, self._first_rows(rows), Output.TABLE)
+
+    def statements(self) -> str:
+        name = _table_name(self._path)
+        partitions = self._partition_fields
+        stored = Fields(*(each for each in self._tap.fields if each.name not in partitions))
+        if not (serde := self._serde(stored)):
+            table = Table(Name("", name), _columns(stored), Serde(Format.ORC), "")
+            load = f"LOAD DATA INPATH {quoted(self._path)} INTO TABLE {quoted_name(name)}"
+            return f"-- The files' headers differ.\n{create_statement(table)};\n{load};"
+        table = Table(
+            Name("", name), _columns(stored), serde, self._path, True, _columns(partitions)
+        )
+        repair = f"\nMSCK REPAIR TABLE {quoted_name(name)};" if partitions else ""
+        return f"{create_statement(table)};{repair}"
+
+    @cached_property
+    def _tap(self) -> Hfs | PartitionTap:
+        files = Hfs(_SCHEMES[self._kind], self._path)
+        partitions = self._partition_fields
+        return (PartitionTap(files, partitions) if partitions else files).resolved()
+
+    @cached_property
+    def _partition_names(self) -> list[list[str]]:
+        """The `k=v` folders of each partition, if all files lie in the same kind of them."""
+        found = set()
+        for file in self._files:
+            below = file.name[len(self._path) :] if is_within(file.name, self._path) else ""
+            found.add(tuple(takewhile(lambda name: "=" in name, below.split("/")[1:-1])))
+        keys = {tuple(folder.partition("=")[0] for folder in folders) for folders in found}
+        return sorted(map(list, found)) if len(keys) == 1 and all(keys) else []
+
+    @cached_property
+    def _partition_fields(self) -> Fields:
+        fields = []
+        for folders in zip(*self._partition_names, strict=True):
+            name = unquote(folders[0].partition("=")[0])
+            fields.append(Field(name, _partition_type([texts_of(each)[0] for each in folders])))
+        return Fields(*fields)
+
+    def _serde(self, fields: Fields) -> Serde | None:
+        """None for CSV files that a table could not read in place, matching fields by position."""
+        if self._kind is not FileFormat.CSV:
+            return Serde(Format(self._kind.value))
+        rules = csv_rules(GivenOptions({}))
+        layouts = filter(None, (find_layout(file, rules, fields, 0) for file in self._files))
+        shapes = {(each.dialect.delimiter, each.lead, each.names) for each in layouts}
+        if len(shapes) > 1:
+            return None
+        delimiter, lead, _ = shapes.pop()
+        return Serde(Format.CSV, {"text.delimiter": delimiter, "text.skip.headerlines": str(lead)})
+
+    def _first_rows(self, count: int) -> Iterator[pa.RecordBatch]:
+        request = Request(self._tap.fields)
+        for split in self._tap.splits(request):
+            for item in split.read(request, Counter()):
+                if isinstance(item, pa.RecordBatch):
+                    yield item.slice(0, count)
+                    if (count := count - item.num_rows) <= 0:
+                        return
+
+
+def _is_rows(file: InputFile) -> bool:
+    return not file.name.endswith("_flush_length")  # Hive's streaming leaves these beside buckets.
+
+
+def _detected(file: InputFile) -> FileFormat:
+    with file.open() as stream:
+        heads = [stream.read(8), head_of(file)]
+    for pattern, kind in _MAGIC.items():
+        if any(re.match(pattern, head) for head in heads):
+            return kind
+    return FileFormat.CSV
+
+
+def _print_parts(file: InputFile, kind: FileFormat) -> None:
+    what, parts = ("stripe", _stripes) if kind is FileFormat.ORC else ("row group", _row_groups)
+    codec, sizes = parts(file)
+    count = f"{len(sizes):,} {what}{'s' * (len(sizes) != 1)}"
+    print(f"\n{file.name}: {sum(rows for rows, _ in sizes):,} rows in {count}, compression {codec}")
+    shown = [
+        (str(n), f"{rows:,}", f"{size:,}") for n, (rows, size) in enumerate(sizes[:_PARTS_SHOWN])
+    ]
+    print(*table_lines([what, "rows", "bytes"], [True] * 3, shown), sep="\n")
+    if len(sizes) > _PARTS_SHOWN:
+        print(f"... and {len(sizes) - _PARTS_SHOWN:,} more")
+
+
+def _stripes(file: InputFile) -> tuple[str, list[tuple[int, int]]]:
+    sizes = [(stripe.rows, stripe.length) for stripe in OrcReader.of(file).stripes]
+    with file.open() as stream:
+        tail = Tail.parse(file.size, lambda start, end: stream.read_at(end - start, start))
+    return ("none", "zlib", "snappy", "lzo", "lz4", "zstd")[tail.compression.kind], sizes
+
+
+def _row_groups(file: InputFile) -> tuple[str, list[tuple[int, int]]]:
+    import pyarrow.parquet as pq
+
+    Parquet().resolved([file])  # Gives our own error for a damaged footer.
+    with file.open() as stream:
+        metadata = pq.read_metadata(stream)
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    chunks = [[group.column(number) for number in range(group.num_columns)] for group in groups]
+    codecs = {chunk.compression.lower() for each in chunks for chunk in each}
+    sizes = [
+        (group.num_rows, sum(chunk.total_compressed_size for chunk in each))
+        for group, each in zip(groups, chunks, strict=True)
+    ]
+    return ", ".join(sorted(codecs)) or "none", sizes
+
+
+def _partition_type(texts: list[str | None]) -> DataType:
+    """A number or a date only if nothing is lost: `007` and `1.50` stay text."""
+    found = infer_type(pa.array(texts, pa.string()))
+    return found if found in (*types.INTEGERS, types.DATE) and "" not in texts else types.STRING
+
+
+def _table_name(path: str) -> str:
+    plain = (part for part in reversed(path.split("/")) if not re.search(r"[*?=]", part))
+    return re.sub(r"\W+", "_", next(plain).partition(".")[0]).strip("_").lower() or "t"
+
+
+def _columns(fields: Fields) -> tuple[Column, ...]:
+    return tuple(Column(field.name, field.type) for field in fields)

@@ -1,0 +1,102 @@
+"""Runs the statements that the command line or the shell gives."""
+
+import io
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stderr
+from dataclasses import dataclass
+from pathlib import Path
+
+from headrace.cli import Output
+from headrace.cli.output import print_rows
+from headrace.cli.progress import progress_bar
+from headrace.core.errors import Error, ProgrammingError, unknown_name
+from headrace.core.type_strings import parse_type
+from headrace.cursor import Cursor
+from headrace.dbapi import Connection, connect
+from headrace.sql.ddl.script import split
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str | None  # Of a file.
+    text: str
+
+
+def sources(files: Sequence[str], texts: Sequence[str]) -> list[Source]:
+    """None means that a person is there to type."""
+    if not (files or texts or sys.stdin.isatty()):
+        files = ["-"]
+    return [*map(_read, files), *(Source(None, text) for text in texts)]
+
+
+def connected(
+    warehouse: str, flags: list[str], database: str | None, variables: Sequence[str]
+) -> Connection:
+    if flags:
+        _check_beam_flags(flags)
+    connection = connect(warehouse, flags or None)
+    session = connection.session
+    if database:
+        session.database = session.catalog.database(database.lower()).name
+    for variable in variables:
+        name, equals, value = variable.partition("=")
+        if not equals:
+            raise ProgrammingError(f'--hivevar takes NAME=VALUE, not "{variable}".')
+        session.variables[name.lower()] = value
+    return connection
+
+
+def run_script(connection: Connection, source: Source, output: Output) -> None:
+    pieces = list(split(source.text))
+    for number, piece in enumerate(pieces, 1):
+        try:
+            with connection.cursor() as cursor:
+                run_statement(cursor, piece.text, output)
+        except Error as error:
+            if not source.name and len(pieces) == 1:
+                raise
+            place = f"{source.name}, line {piece.line}" if source.name else f"number {number}"
+            raise type(error)(f"In the statement at {place}: {error}") from error
+
+
+def run_statement(cursor: Cursor, text: str, output: Output) -> None:
+    with progress_bar(cursor):
+        cursor.execute(text)
+    if cursor.description:
+        columns = [(each.name, parse_type(each.type_code)) for each in cursor.description]
+        print_rows(columns, cursor.fetch_arrow_batches(), output)
+
+
+def _read(file: str) -> Source:
+    name = "standard input" if file == "-" else file
+    try:
+        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+        return Source(name, data.decode("utf-8-sig").replace("\r\n", "\n"))
+    except OSError as error:
+        raise ProgrammingError(f"Cannot read {name}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ProgrammingError(f"{name}, line {line}: not UTF-8. Save it as UTF-8.") from None
+
+
+def _check_beam_flags(flags: list[str]) -> None:
+    """Beam passes over what it does not know, and so would pass over a mistyped option."""
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    from headrace.pipeline.options import HeadraceOptions
+
+    if not flags[0].startswith("-"):
+        raise ProgrammingError(f'Unexpected "{flags[0]}". Give SQL with -e, or a script with -f.')
+    complaint = io.StringIO()
+    try:
+        with redirect_stderr(complaint):
+            known = HeadraceOptions([]).get_all_options()
+            given = PipelineOptions(flags).get_all_options(retain_unknown_options=True)
+    except (SystemExit, ValueError) as error:
+        reason = complaint.getvalue().rpartition("error: ")[2].strip() or error
+        raise ProgrammingError(f"Beam refuses these options: {reason}") from None
+    # Other runners have options of their own, which only they know.
+    if not given["runner"] and (unknown := given.keys() - known.keys()):
+        own = ("warehouse", "execute", "file", "format", "database", "hivevar")
+        raise unknown_name("option", f"--{min(unknown)}", (f"--{n}" for n in (*own, *known)))
