@@ -45,8 +45,8 @@ _HIVE_NAMES = {
 }
 _REWORDINGS = (
     (r"(?s)\s*\n\s*LINE \d+:.*", ""),
-    (r" when casting from source column \w+", ""),
-    (r"^Type \w+ with value (\S+) can't be cast .* type (\S+)", r"The value \1 does not fit in \2."),
+    (r" when casting from source column .*", ""),
+    (r"^Type \S+ with value (\S+) can't be cast .* (\S+)", r"The value \1 does not fit in \2."),
     (r'^Casting value "(.*)" to type (\S+) failed.*', r"The value \1 does not fit in \2."),
     (r"^(?:Could not|Failed to) cast (?:decimal )?value (\S+) to (?:type )?(\S+).*",
      r"The value \1 does not fit in \2."),
@@ -140,5 +140,5 @@ def _translated(error: BaseException) -> Error:
     if kind not in _DATA_ERRORS:
         return InternalError(f"A stage could not be computed: {error}")
     for pattern, replacement in _REWORDINGS:
-        message = re.sub(pattern, replacement, message)  # type: ignore[call-overload]
+        message = re.sub(pattern, replacement, message)
     return DataError(message)

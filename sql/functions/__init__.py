@@ -1,4 +1,4 @@
-"""Makes typed expressions with Hive's rules, and translates them into DuckDB with Hive's meaning."""
+"""Makes typed expressions with Hive's rules, and gives DuckDB their meaning in Hive."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ from headrace.sql.functions.intervals import interval
 from headrace.sql.functions.kinds import IntervalType
 from headrace.sql.functions.literals import literal, number
 from headrace.sql.functions.logic import comparable, condition
+from headrace.sql.functions.ordering import ordering_key
 from headrace.sql.functions.python import PythonFunction, TableFunction, declared
 from headrace.sql.functions.table import FUNCTIONS, Kind, Rows, bind
 from headrace.sql.functions.translation import duckdb_type, sort_key_to_duckdb, to_duckdb
@@ -40,6 +41,7 @@ __all__ = [
     "literal",
     "needs_window",
     "number",
+    "ordering_key",
     "show",
     "sort_key_to_duckdb",
     "split_aggregate",

@@ -13,6 +13,7 @@ from headrace.sql.functions.fragments import Aggregated, Operand, Typed, sql
 from headrace.sql.functions.kinds import as_decimal, bounded
 from headrace.sql.functions.literals import literal
 from headrace.sql.functions.logic import comparable, condition
+from headrace.sql.functions.ordering import ordering_key
 from headrace.sql.functions.table import TRANSLATORS, Kind, bind, constant, translator
 
 aggregate = partial(table.binder, "Aggregates", kind=Kind.AGGREGATE)
@@ -91,13 +92,18 @@ def _define_extreme(name: str, adjective: str) -> None:
         comparable(value, literal(None))
         return AggregateCall(name, (value,), value.type)
 
+    @translator(name)
+    def _translate(call: AggregateCall) -> Operand:
+        (value,) = call.arguments
+        return Aggregated(name, (value,)) if ordering_key(value) is value else translate_by(call)
+
     def translate_by(call: AggregateCall) -> Operand:
-        return Aggregated(f"arg_{name}_null", call.arguments)
+        return Aggregated(f"arg_{name}_null", (call.arguments[0], ordering_key(call.arguments[-1])))
 
     def split_by(call: AggregateCall) -> Expression:
         return internal(call.name, call.type, call, like(call, name, call.arguments[1]))
 
-    TRANSLATORS[name], SPLITTERS[name] = native(name), _merged_by_itself
+    SPLITTERS[name] = _merged_by_itself
     summary = f"The value in the row with the {adjective} key."
     define(f"{name}_by", summary, {"T value, K key -> T": translate_by})
     SPLITTERS[f"{name}_by"] = split_by
@@ -116,7 +122,7 @@ def _define_end(name: str, names: str) -> None:
     @translator(name)
     def _translate(call: AggregateCall) -> Operand:
         value, skips = call.arguments
-        return Aggregated(name, (value,), None if skips == FALSE else bind("isnotnull", value))
+        return Aggregated(name, (value,), skips_nulls=skips != FALSE)
 
     def split(call: AggregateCall) -> Expression:
         has_rows = bind(">", like(call, "count"), _ZERO)

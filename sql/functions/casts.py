@@ -59,7 +59,7 @@ def is_lossless(source: DataType, target: DataType) -> bool:
     if source in (target, VOID):
         return True
     if source in INTEGERS and target in INTEGERS:
-        return INTEGERS.index(source) < INTEGERS.index(target)  # type: ignore[arg-type]
+        return INTEGERS.index(source) < INTEGERS.index(target)
     if is_exact(source) and isinstance(target, DecimalType):
         held = as_decimal(source)
         return held.scale <= target.scale and whole_digits(held) <= whole_digits(target)
@@ -110,12 +110,12 @@ def _converted(name: str, expression: Expression, target: DataType) -> Expressio
         return call
     # The text '1e3' has an INT's value, but is no INT; nor is a DOUBLE's every binary digit meant.
     if is_text(source) and is_numeric(target) and expression.value is not None:
-        return _read(expression.value, target) or folded(call, strict=True)
+        return _read(expression.value, target) or folded(call)
     if source in FLOATS and isinstance(target, DecimalType):
         return folded(call)
     if is_exact(source) and target == types.DOUBLE and name != ASSIGN:
         return Literal(None if expression.value is None else float(expression.value), target)
-    return exactly(expression, target) or folded(call, strict=is_text(source))
+    return exactly(expression, target) or folded(call)
 
 
 def _is_possible(source: DataType, target: DataType, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from headrace.core import types
 from headrace.core.errors import ProgrammingError, unknown_name
@@ -22,6 +23,7 @@ from headrace.sql.functions.coercion import common_type
 from headrace.sql.functions.fragments import Operand, Sql, Typed, each, given, sql, text
 from headrace.sql.functions.literals import literal
 from headrace.sql.functions.logic import comparable, unified
+from headrace.sql.functions.ordering import flagged
 from headrace.sql.functions.table import Mismatch, bind, constant, translator
 
 define = partial(forms.define, "Arrays, maps and structs")
@@ -29,6 +31,10 @@ binder = partial(table.binder, "Arrays, maps and structs")
 
 _HAS_NULL = "list_position({}, NULL) IS NOT NULL"
 _BOTH = "CASE WHEN $0 IS NOT NULL AND $1 IS NOT NULL THEN {} END"
+_EITHER_WAY = (
+    "CASE WHEN $1 THEN {0}($0, 'ASC', 'NULLS FIRST')"
+    " WHEN NOT $1 THEN {0}($0, 'DESC', 'NULLS LAST') END"
+)
 _IS_FIRST = "list_position({}, item) = place"
 _DISTINCT = f"list_filter($0, lambda item, place: {_IS_FIRST.format('$0')}{{}})"
 
@@ -178,17 +184,28 @@ def _sort_array_by(values: Expression, first: Expression, *others: Expression) -
 
 
 @translator("sort_array_by")
-def _translate_sort_by(call: Call) -> Operand:
+def _translate_sort_by(call: Any) -> Operand:
     values, ascending, *names = call.arguments
-    # DuckDB puts a NULL member last, so whether there is one is sorted on first.
-    parts = [
-        sql(f"struct_extract(item, $0){test}", name)
+    struct = values.type.element
+    keys = [
+        flagged(sql("struct_extract(element, $0)", name), struct.find(name.value).type)
         for name in names
-        for test in (" IS NOT NULL", "")
     ]
-    order = "ASC" if ascending == literal(True) else "DESC"
-    places = f"list_grade_up(list_transform(items, lambda item: row($all)), '{order}')"
-    return given(Sql(f"list_select(items, {places})", tuple(parts)), items=values)
+    return _sorted(values, sql("row($all)", *keys), ascending)
+
+
+def _sort_array(call: Call) -> Operand:
+    values, ascending = call.arguments
+    assert isinstance(values.type, ArrayType)
+    if types.is_nested(values.type.element):
+        return _sorted(values, flagged(sql("element"), values.type.element), ascending)
+    return Sql(_EITHER_WAY.format("list_sort"), call.arguments)
+
+
+def _sorted(values: Expression, key: Operand, ascending: Expression) -> Operand:
+    """`key` is that of an `element`."""
+    places = sql(_EITHER_WAY.format("list_grade_up"), each(sql("items"), lambda _: key), ascending)
+    return given(sql("list_select(items, $0)", places), items=values)
 
 
 translator("array")(lambda call: Typed(Sql("list_value($all)", call.arguments), call.type))
@@ -196,7 +213,8 @@ translator("named_struct")(lambda call: Typed(Sql("row($all)", call.arguments), 
 table.translate_as("extract_union", "union_extract($0, $1)")
 table.translate_as(
     "position_among",
-    "CAST(CASE WHEN $0 IS NULL THEN 0 ELSE coalesce(list_position(list_value($rest), $0), 0) END AS INT)",
+    "CAST(CASE WHEN $0 IS NULL THEN 0"
+    " ELSE coalesce(list_position(list_value($rest), $0), 0) END AS INT)",
 )
 
 # fmt: off
@@ -217,9 +235,7 @@ define("array_position", "The value's first position, from 1, or 0.", {
     "array<T> values, T value -> bigint": _BOTH.format("coalesce(list_position($0, $1), 0)"),
 })
 define("sort_array", "The elements in order. NULL is the least.", {
-    "array<T> values, boolean ascending = true -> array<T>":
-        "CASE WHEN $1 THEN list_sort($0, 'ASC', 'NULLS FIRST')"
-        " WHEN NOT $1 THEN list_sort($0, 'DESC', 'NULLS LAST') END",
+    "array<T> values, boolean ascending = true -> array<T>": _sort_array,
 })
 define("array_min", "The least element.", {"array<T> values -> T": "list_aggr($0, 'min')"})
 define("array_max", "The greatest element.", {"array<T> values -> T": "list_aggr($0, 'max')"})
@@ -261,7 +277,8 @@ define("array_join", "The elements but NULLs, with the separator between them.",
 define("slice", "So many elements from a position, which counts from 1 or from the end.", {
     "array<T> values, int start, int length -> array<T>":
         "CASE WHEN $1 = 0 OR $2 < 0 THEN error('slice() starts from 1, and takes 0 or more.')"
-        " ELSE list_slice(list_slice($0, $1, -1), 1, CASE WHEN -$1 > len($0) THEN 0 ELSE $2 END) END",
+        " ELSE list_slice(list_slice($0, $1, -1), 1,"
+        " CASE WHEN -$1 > len($0) THEN 0 ELSE $2 END) END",
 })
 define("flatten", "The elements of the arrays in one.", {
     "array<array<T>> arrays -> array<T>":

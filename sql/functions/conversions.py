@@ -145,7 +145,8 @@ def _fitted(value: Operand, target: DataType, mode: str) -> Operand:
     if mode != ASSIGN:
         return sql(cut, value)
     kept = "rtrim($0, ' ')" if isinstance(target, CharType) else "$0"
-    message = f"'The text \"' || left($0, {_LONGEST_SHOWN}) || '\" is too long for {str(target).upper()}.'"
+    shown = f"left($0, {_LONGEST_SHOWN})"
+    message = f"'The text \"' || {shown} || '\" is too long for {str(target).upper()}.'"
     return sql(
         f"CASE WHEN length({kept}) > {target.length} THEN error({message}) ELSE {cut} END", value
     )
@@ -216,7 +217,14 @@ def _number(value: Operand, source: DataType, target: DataType, safe: bool) -> O
         value = sql("trunc($0)", value)
     elif source in FLOATS and isinstance(target, DecimalType):
         # Java rounds the shortest digits that spell the number, not its binary value.
-        value = Typed(value, STRING)
+        # DuckDB misreads some exponents.
+        digits = sql("digits")
+        odd, plain = (
+            _from_text(digits, target, TRY_CAST if safe else CAST),
+            Typed(digits, target, safe),
+        )
+        choice = sql("CASE WHEN contains(digits, 'e') THEN $0 ELSE $1 END", odd, plain)
+        return given(choice, digits=Typed(value, STRING))
     return Typed(value, target, safe)
 
 

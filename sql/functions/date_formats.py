@@ -139,7 +139,7 @@ def _try_to_timestamp(value: Expression, pattern: Expression | None = None) -> E
     return _parsed(value, pattern, safe=True)
 
 
-@_reader("to_date date", "date", "The day of a time, or that which a text spells.")
+@_reader("to_date", "date", "The day of a time, or that which a text spells.")
 def _to_date(value: Expression, pattern: Expression | None = None) -> Expression:
     return cast(_parsed(value, pattern) if pattern else value, DATE)
 

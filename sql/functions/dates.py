@@ -34,7 +34,8 @@ _DAY_PARTS = {
     "weekofyear": ("week($0)", "The ISO week."),
 }
 _EXTRACTED = {
-    **{name: name for name in "year quarter month day dayofweek hour minute second".split()},
+    **{name: name for name in ("year", "quarter", "month", "day", "hour", "minute", "second")},
+    "dayofweek": "dayofweek",
     "week": "weekofyear",
     "dow": "dayofweek",
     "doy": "dayofyear",
@@ -57,9 +58,9 @@ _DAY_UNITS = {
 }
 _CLOCK_UNITS = {
     "day": "day dd",
-    **{each: each for each in "hour minute second millisecond microsecond".split()},
+    **{each: each for each in ["hour", "minute", "second", "millisecond", "microsecond"]},
 }
-_WEEKDAYS = "MONDAY TUESDAY WEDNESDAY THURSDAY FRIDAY SATURDAY SUNDAY".split()
+_WEEKDAYS = ["MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY"]
 _WEEKDAY_NAMES = ", ".join(f"'{day[:length]}'" for length in (2, 3, None) for day in _WEEKDAYS)
 _WEEKDAY = f"list_position(list_value({_WEEKDAY_NAMES}), upper($1))"
 _SECOND_OF_MONTH = "(day({0}) * 86400 + hour({0}) * 3600 + minute({0}) * 60 + second({0}))"
@@ -184,7 +185,9 @@ define("make_date", "The date with these parts.", {
 define("unix_millis", "The milliseconds since 1970.", {
     "timestamp moment -> bigint": "epoch_ms(date_trunc('millisecond', $0))",
 })
-define("unix_micros", "The microseconds since 1970.", {"timestamp moment -> bigint": "epoch_us($0)"})
+define("unix_micros", "The microseconds since 1970.", {
+    "timestamp moment -> bigint": "epoch_us($0)",
+})
 define("timestamp_seconds", "The time so many seconds after 1970.", {
     "N seconds -> timestamp": lambda call: cast(call.arguments[0], TIMESTAMP),
 })

@@ -14,6 +14,11 @@ from headrace.sql.functions.fragments import Invoke, Operand, Typed, Udf, given,
 from headrace.sql.functions.kinds import as_decimal, whole_digits
 
 _LEFT, _RIGHT = sql("first_operand"), sql("second_operand")
+# DuckDB rounds a quotient half to even. What is left over shows where that went towards zero.
+_HALF_UP = (
+    "CASE WHEN 2 * (abs($3) - abs(quotient) * abs($1)) = $2 * abs($1)"
+    " THEN quotient + sign($0) * sign($1) * $2 ELSE quotient END"
+)
 _LEAST_KEPT_SCALE = 6
 _DIGITS_IN_64_BITS = 18
 # Enough for any quotient of two decimals to round as the exact one would.
@@ -85,34 +90,24 @@ def _product(call: Call, result: DecimalType) -> Operand:
 
 
 def _quotient(call: Call, result: DecimalType) -> Operand:
-    """Divides whole numbers, adding half the divisor so as to round half up."""
     left, right = (as_decimal(each.type) for each in call.arguments)
-    shift = max(result.scale + right.scale, left.scale)
-    room = (
-        MAX_PRECISION - 1 - shift - left.scale,
-        MAX_PRECISION - 1 - shift + result.scale - right.scale,
-    )
-    if min(room) < 0 or result.scale == MAX_PRECISION:
+    scale = result.scale + right.scale
+    room = min(whole_digits(left), MAX_PRECISION - 1 - scale)
+    if room < 1 or scale < left.scale:
         return _in_python(call, result, call.arguments)
-    dividend = _unscaled(_LEFT, left, shift)
-    divisor = _unscaled(_RIGHT, right, shift - result.scale)
-    rounded = sql("($0 + sign($0) * (abs($1) // 2)) // nullif($1, 0)", dividend, divisor)
-    unit = Literal(Decimal(1).scaleb(-result.scale), DecimalType(result.scale + 1, result.scale))
-    fast = sql("$0 * $1", Typed(rounded, DecimalType(MAX_PRECISION, 0)), unit)
-    return _guarded(call, result, room, fast)
-
-
-def _unscaled(value: Operand, own: DecimalType, digits: int) -> Operand:
-    """The value times 10 ** digits, as an integer."""
-    power = Literal(Decimal(10**digits), DecimalType(digits + 1, 0))
-    wide = Typed(value, DecimalType(MAX_PRECISION, own.scale))
-    return sql("CAST($0 * $1 AS HUGEINT)", wide, power)
+    dividend = Typed(_LEFT, DecimalType(room + left.scale, left.scale))
+    even = sql(f"decimal_division($0, nullif($1, 0), {result.scale})", dividend, _RIGHT)
+    wide = DecimalType(MAX_PRECISION, result.scale)
+    unit = Literal(Decimal(1).scaleb(-result.scale), wide)
+    fixed = sql(_HALF_UP, _LEFT, _RIGHT, unit, Typed(_LEFT, DecimalType(MAX_PRECISION, scale)))
+    fast = given(fixed, quotient=Typed(even, wide))
+    return _guarded(call, result, (room, MAX_PRECISION), fast)
 
 
 def _guarded(call: Call, result: DecimalType, room: tuple[int, int], fast: Operand) -> Operand:
     """`fast`, over `_LEFT` and `_RIGHT`, where each has at most so many whole digits."""
     tests = [
-        sql("abs($0) >= $1", operand, Literal(Decimal(10) ** digits, as_decimal(argument.type)))
+        sql("abs($0) >= $1", operand, Literal(Decimal(10**digits), as_decimal(argument.type)))
         for operand, argument, digits in zip((_LEFT, _RIGHT), call.arguments, room, strict=True)
         if whole_digits(as_decimal(argument.type)) > digits
     ]

@@ -12,10 +12,14 @@ from headrace.sql.expressions import (
     SortKey,
     WindowCall,
 )
+from headrace.sql.functions.combining import Combine
 from headrace.sql.functions.fragments import PythonCall
 from headrace.sql.functions.kinds import IntervalType
 
-_INFIX = frozenset("and or = <> < <= > >= <=> + - * / % div & | ^ like ilike rlike".split())
+_INFIX = frozenset({
+    "and", "or", "=", "<>", "<", "<=", ">", ">=", "<=>", "+", "-", "*", "/", "%", "div", "&", "|",
+    "^", "like", "ilike", "rlike",
+})  # fmt: skip
 _PREFIX = {"not": "NOT ", "negative": "-", "~": "~"}
 _MOST_CHOICES_SHOWN = 20
 
@@ -33,7 +37,8 @@ def show(expression: Expression) -> str:
         case AggregateCall():
             arguments = _listed(expression.arguments) or "*" * (expression.name == "count")
             where = f" FILTER (WHERE {show(expression.where)})" if expression.where else ""
-            return f"{expression.name}({'DISTINCT ' * expression.distinct}{arguments}){where}"
+            name = expression.label if isinstance(expression, Combine) else expression.name
+            return f"{name}({'DISTINCT ' * expression.distinct}{arguments}){where}"
         case WindowCall():
             return _window(expression)
     return repr(expression)

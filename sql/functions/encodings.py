@@ -8,7 +8,6 @@ from binascii import Error as Base64Error
 from collections.abc import Iterable
 from datetime import date
 from functools import partial, reduce
-from importlib.metadata import version
 from typing import Any
 from zlib import crc32
 
@@ -20,7 +19,7 @@ from headrace.core.types import ArrayType, DataType, MapType, StructType
 from headrace.sql.expressions import Call
 from headrace.sql.functions import forms
 from headrace.sql.functions.forms import python
-from headrace.sql.functions.fragments import Operand, sql, text
+from headrace.sql.functions.fragments import Operand, text
 from headrace.sql.functions.kinds import members
 
 define = partial(forms.define, "Bytes and digests")
@@ -122,6 +121,12 @@ def _check_hashed(data_type: DataType) -> None:
         _check_hashed(member)
 
 
+def _version(_: Call) -> Operand:
+    from importlib.metadata import version
+
+    return text(version("headrace"))
+
+
 def _hash(call: Call) -> Operand:
     given = [argument.type for argument in call.arguments]
     for data_type in given:
@@ -133,7 +138,8 @@ def _hash(call: Call) -> Operand:
 define("md5", "The MD5 digest, in hex.", {"binary value -> string": "md5($0)"})
 define("sha1 sha", "The SHA-1 digest, in hex.", {"binary value -> string": "sha1($0)"})
 define("sha2", "The SHA-2 digest of 224, 256, 384 or 512 bits, in hex.", {
-    "binary value, int bits -> string": forms.mostly("sha256($0)", "$1 IS DISTINCT FROM 256", _sha2),
+    "binary value, int bits -> string":
+        forms.mostly("sha256($0)", "$1 IS DISTINCT FROM 256", _sha2),
 })
 define("crc32", "The CRC-32 checksum.", {"binary value -> bigint": python(crc32)})
 define("hash", "Hive's hash code, which is not Spark's.", {"any value, ... -> int": _hash})
@@ -157,10 +163,9 @@ define("encode", "The text's bytes, in one of Java's standard character sets.", 
 define("decode", "The text that bytes spell.", {
     "binary value, string charset -> string": python(_decode),
 })
-define("binary", "The text's UTF-8 bytes.", {"binary value -> binary": "$0"})
 define("uuid", "A random UUID.", {"-> string": "uuid()"})
 define("version", "The version of headrace.", {
-    "-> string": lambda _: sql("$0", text(version("headrace"))),
+    "-> string": _version,
 })
 define("typeof", "The name of the value's type.", {
     "any value -> string": lambda call: text(str(call.arguments[0].type)),

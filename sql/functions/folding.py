@@ -12,14 +12,16 @@ from headrace.sql.expressions import Call, Expression, Literal, walk
 from headrace.sql.functions.fragments import PythonCall
 from headrace.sql.functions.translation import to_duckdb
 
-_RANDOM = frozenset({"rand", "randn", "uuid", "shuffle"})
+_RANDOM = frozenset({"rand", "randn", "uuid"})
 # A name that is missing here only keeps its calls from being moved.
-_INFALLIBLE = frozenset(
-    "and or not = <> < <= > >= <=> isnull in coalesce if case nullif greatest least field subscript"
-    " try_cast like ilike rlike substr concat concat_ws length lower upper trim ltrim rtrim instr"
-    " year quarter month day hour minute second size array_contains array named_struct map_keys"
-    " map_values & | ^ ~ isnan startswith endswith contains get_json_object".split()
-)
+_INFALLIBLE = frozenset({
+    "and", "or", "not", "=", "<>", "<", "<=", ">", ">=", "<=>", "isnull", "in", "coalesce", "if",
+    "case", "nullif", "greatest", "least", "field", "subscript", "try_cast", "like", "ilike",
+    "substr", "concat", "concat_ws", "length", "lower", "upper", "trim", "ltrim", "rtrim", "instr",
+    "year", "quarter", "month", "day", "hour", "minute", "second", "size", "array_contains",
+    "array", "named_struct", "map_keys", "map_values", "&", "|", "^", "~", "isnan", "startswith",
+    "endswith", "contains", "get_json_object", "datediff",
+})  # fmt: skip
 _lock = Lock()
 
 
@@ -32,10 +34,10 @@ def can_fail(expression: Expression) -> bool:
     return any(isinstance(each, Call) and _can_fail(each) for each in walk(expression))
 
 
-def folded(expression: Expression, strict: bool = False) -> Expression:
+def folded(expression: Expression) -> Expression:
     """The expression with its constant scalar parts computed.
 
-    A part that fails is left for the rows that reach it, unless `strict` asks for its error now.
+    A part that fails is left for the rows that reach it: a CASE may keep them all away.
     """
     if (
         not isinstance(expression, Call)
@@ -46,8 +48,6 @@ def folded(expression: Expression, strict: bool = False) -> Expression:
     try:
         return Literal(_evaluate(expression), expression.type)
     except DataError:
-        if strict:
-            raise
         return expression
 
 

@@ -57,7 +57,7 @@ def _number(value: Any, data_type: DataType, flags: str, places: str | None, let
     """Without its sign."""
     comma = "," * ("," in flags)
     if letter in "dxo" and data_type in types.INTEGERS:
-        bits = value % 2 ** BITS[data_type]  # type: ignore[index]
+        bits = value % 2 ** BITS[data_type]
         return format(abs(value), comma) if letter == "d" else format(bits, letter)
     if letter not in "fe" or not types.is_numeric(data_type) or data_type in types.INTEGERS:
         raise DataError(f"printf() cannot write {str(data_type).upper()} as %{letter}.")

@@ -115,19 +115,23 @@ def _translate(forms: Mapping[str, Body], call: Call) -> Operand:
 
 
 def _choose(signatures: Sequence[str], arguments: Sequence[Expression]) -> tuple[Any, ...]:
-    """The form that needs no cast, or else the first that fits."""
+    """The first of the forms that change the arguments least."""
     fitting = []
     for signature in signatures:
         form = _parse(signature)
         completed = form.completed(arguments)
         given = [argument.type for argument in completed]
         if found := form.match(given):
-            fitting.append((signature, completed, *found))
-            if found[0] == given:
-                return fitting[-1]
+            cost = sum(map(_cost, given, found[0]))
+            fitting.append((cost, signature, completed, *found))
     if not fitting:
         raise Mismatch
-    return fitting[0]
+    return min(fitting, key=lambda each: each[0])[1:]
+
+
+def _cost(given: DataType, wanted: DataType) -> int:
+    is_akin = any(test(given) and test(wanted) for test in (types.is_numeric, types.is_text))
+    return 0 if given == wanted else 1 if is_akin else 2
 
 
 @cache

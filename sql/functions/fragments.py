@@ -69,6 +69,7 @@ class Aggregated:
     function: str
     operands: tuple["Operand", ...]
     where: "Operand | None" = None
+    skips_nulls: bool = False  # For `first` and `last`.
 
 
 @dataclass(frozen=True)

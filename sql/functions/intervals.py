@@ -64,9 +64,9 @@ def arithmetic(symbol: str, left: Expression, right: Expression) -> Expression |
     spans = [isinstance(each.type, IntervalType) for each in (left, right)]
     if not any(spans) and left.type not in MOMENTS and right.type not in MOMENTS:
         return None
-    if symbol in "+*" and not all(spans) and (spans[symbol == "*"] or left.type in INTEGERS):
-        if symbol == "+" or spans[1]:
-            left, right, spans = right, left, spans[::-1]
+    # The moment comes first in a sum, and the interval in a product.
+    if (symbol == "*" and spans[1]) or (symbol == "+" and (spans[0] or left.type in INTEGERS)):
+        left, right, spans = right, left, spans[::-1]
     if symbol in "*/" and spans == [True, False]:
         return _scaled(symbol, left, right)
     if symbol not in "+-":

@@ -111,7 +111,7 @@ class _Speller:
 
     def _sequence(self, flags: set[str], nested: bool) -> str:
         """Up to the end of a group. Python takes no flags midway, so each atom carries its own."""
-        pieces = []
+        pieces: list[str] = []
         while self._tokens:
             token = self._tokens.pop()
             if token == ")" and nested:
@@ -169,7 +169,8 @@ class _Speller:
 
     def _class(self, opening: str) -> str:
         """Java's classes nest and intersect, which lookaheads can say."""
-        members, others = "", []
+        members = ""
+        others: list[str] = []
         while self._tokens and ((token := self._tokens.pop()) != "]" or not (members or others)):
             if token == "&&":
                 self.needs_python = True

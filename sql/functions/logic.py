@@ -15,6 +15,7 @@ from headrace.sql.functions.forms import define
 from headrace.sql.functions.fragments import Operand, Sql, sql
 from headrace.sql.functions.kinds import members
 from headrace.sql.functions.literals import NULL, is_null
+from headrace.sql.functions.ordering import ordering_key
 from headrace.sql.functions.table import Mismatch, bind, translate_as, translator
 
 operator = partial(table.binder, "Operators")
@@ -89,7 +90,10 @@ def _define_comparison(names: str, symbol: str, summary: str) -> None:
 
     @operator(names, "T a, T b -> boolean", summary)
     def _bind(left: Expression, right: Expression) -> Expression:
-        return Call(name, comparable(left, right), BOOLEAN)
+        operands = comparable(left, right)
+        if symbol in ("<", "<=", ">", ">="):
+            operands = tuple(map(ordering_key, operands))
+        return Call(name, operands, BOOLEAN)
 
     translator(name)(lambda call: sql(f"$0 {symbol} $1", *_compared(call)))
 
@@ -212,6 +216,21 @@ def _define_extreme(name: str) -> None:
         return Sql(f"CASE WHEN {present} THEN {name}({listed}) END", call.arguments)
 
 
+def _define_cast(target: DataType) -> None:
+    signature, summary = f"any value -> {target}", f"The same as a CAST to {str(target).upper()}."
+    table.binder("Conversions", str(target), signature, summary)(lambda value: cast(value, target))
+
+
+for _target in (
+    BOOLEAN,
+    *types.INTEGERS,
+    *types.FLOATS,
+    types.STRING,
+    types.BINARY,
+    types.DATE,
+    types.TIMESTAMP,
+):
+    _define_cast(_target)
 _define_extreme("greatest")
 _define_extreme("least")
 translate_as("not", "NOT $0")

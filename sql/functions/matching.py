@@ -12,7 +12,7 @@ from headrace.core.errors import DataError
 from headrace.sql.expressions import Call, Expression, Literal
 from headrace.sql.functions import forms
 from headrace.sql.functions.forms import python
-from headrace.sql.functions.fragments import Invoke, Operand, Sql, given, sql, text
+from headrace.sql.functions.fragments import Invoke, Operand, given, sql, text
 from headrace.sql.functions.java_regex import (
     LINE_ENDS,
     JavaRegex,
@@ -25,6 +25,7 @@ from headrace.sql.functions.table import Translator
 define = partial(forms.define, "Patterns")
 
 _SUBJECT = sql("subject")
+_ENDS_WITH_LINE_END = " OR ".join(f"ends_with(subject, chr({ord(end)}))" for end in LINE_ENDS)
 _analysed = lru_cache(maxsize=256)(analysed)
 
 
@@ -56,9 +57,9 @@ def _regex(fast: Callable[..., Operand | None], slow: Callable[..., Any]) -> Tra
         if not (quick := fast(_SUBJECT, regex, *values[1:])):
             return in_python
         assert isinstance(in_python, Invoke)
-        choice = (_SUBJECT, text(LINE_ENDS), Invoke(in_python.udf, (_SUBJECT, *rest)), quick)
-        template = "CASE WHEN strlen(rtrim($0, $1)) < strlen($0) THEN $2 ELSE $3 END"
-        return given(Sql(template, choice), subject=subject)
+        slow_call = Invoke(in_python.udf, (_SUBJECT, *rest))
+        choice = sql(f"CASE WHEN {_ENDS_WITH_LINE_END} THEN $0 ELSE $1 END", slow_call, quick)
+        return given(choice, subject=subject)
 
     return translate
 
@@ -137,7 +138,8 @@ def _split(value: str, pattern: str, limit: int = -1) -> list[str]:
         return (
             list(value) if not 0 < limit < len(value) else [*value[: limit - 1], value[limit - 1 :]]
         )
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for found in _matches(pattern, value):
         if len(pieces) + 1 == limit:
             break

@@ -1,9 +1,7 @@
 """Users' own functions, for `Sql(..., functions={...})` and `connection.create_function`."""
 
 import inspect
-import pickle
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time
 from functools import partial
 from typing import Any, get_args, get_origin
@@ -15,18 +13,14 @@ from headrace.core import types
 from headrace.core.errors import ProgrammingError
 from headrace.core.fields import Fields
 from headrace.core.type_strings import parse_type
-from headrace.core.types import BINARY, STRING, ArrayType, DataType, Field, StructType
-from headrace.sql.expressions import AggregateCall, Expression
-from headrace.sql.functions.aggregation import SPLITTERS
+from headrace.core.types import BINARY, STRING, ArrayType, DataType
+from headrace.sql.expressions import Expression
 from headrace.sql.functions.casts import cast
+from headrace.sql.functions.combining import Combine
 from headrace.sql.functions.fragments import (
-    Aggregated,
     Invoke,
-    Operand,
     PythonCall,
-    Typed,
     Udf,
-    sql,
 )
 from headrace.sql.functions.table import Kind, translator
 
@@ -136,8 +130,14 @@ class AggregateFunction(PythonFunction):
     def bind(self, name: str, *arguments: Expression) -> Expression:
         if not arguments:
             raise ProgrammingError(f"The aggregate {name} needs an argument.")
-        combiner = _Combiner(name, self._token, self._combine_fn)
-        return _Combine("combine", _typed(arguments), self.result, combiner=combiner)
+        return Combine(
+            "combine",
+            _typed(arguments),
+            self.result,
+            label=name,
+            token=self._token,
+            combine_fn=self._combine_fn,
+        )
 
 
 def declared(functions: Mapping[str, Any] | None) -> dict[str, PythonFunction]:
@@ -151,64 +151,6 @@ def declared(functions: Mapping[str, Any] | None) -> dict[str, PythonFunction]:
         is_declared = isinstance(function, PythonFunction)
         checked[name.lower()] = function if is_declared else ScalarFunction(function)
     return checked
-
-
-@dataclass(frozen=True)
-class _Combiner:
-    name: str
-    token: str
-    combine_fn: Any = field(compare=False)
-
-    def run(self, step: "_Combine", inputs: list[Any] | None) -> Any:
-        combine_fn = self.combine_fn
-        getattr(combine_fn, "setup", lambda: None)()
-        try:
-            accumulator = combine_fn.create_accumulator()
-            if step.takes_accumulators:
-                others = map(pickle.loads, inputs or ())
-                accumulator = combine_fn.merge_accumulators([accumulator, *others])
-            else:
-                for each in inputs or ():
-                    value = tuple(each.values()) if len(step.arguments) > 1 else each
-                    accumulator = combine_fn.add_input(accumulator, value)
-            if step.gives_accumulator:
-                return pickle.dumps(accumulator)
-            return combine_fn.extract_output(accumulator)
-        finally:
-            getattr(combine_fn, "teardown", lambda: None)()
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Combine(AggregateCall):
-    combiner: _Combiner
-    takes_accumulators: bool = False
-    gives_accumulator: bool = False
-
-
-@translator("combine")
-def _translate_combine(call: _Combine) -> Operand:
-    value: Operand = call.arguments[0]
-    element = call.arguments[0].type
-    if len(call.arguments) > 1:
-        element = StructType(tuple(Field(f"_{i}", a.type) for i, a in enumerate(call.arguments)))
-        value = Typed(sql("row($all)", *call.arguments), element)
-    combiner = call.combiner
-    token = (
-        f"{combiner.token} {call.takes_accumulators} {call.gives_accumulator} {len(call.arguments)}"
-    )
-    run = partial(combiner.run, call)
-    udf = Udf(combiner.name, run, (ArrayType(element),), call.type, takes_nulls=True, token=token)
-    return Invoke(udf, (Aggregated("list", (value,), sql("$0 IS NOT NULL", value)),))
-
-
-def _split_combine(call: AggregateCall) -> Expression:
-    assert isinstance(call, _Combine)
-    accumulator = replace(call, type=BINARY, gives_accumulator=True)
-    return replace(call, arguments=(accumulator,), where=None, takes_accumulators=True)
-
-
-SPLITTERS["combine"] = _split_combine
-translator("python")(lambda call: Invoke(call.udf, call.arguments))
 
 
 def _rows(function: Callable[..., Any], only_column: str | None, *arguments: Any) -> list[Any]:
@@ -280,3 +222,6 @@ def _check_arity(name: str, function: Callable[..., Any], count: int) -> None:
         ) from None
     except ValueError:
         pass  # Some functions written in C do not tell their signature.
+
+
+translator("python")(lambda call: Invoke(call.udf, call.arguments))

@@ -100,7 +100,7 @@ def _parse(template: str) -> tuple[exp.Expression, frozenset[int]]:
 
 @cache
 def _parser_class() -> Any:
-    class Verbatim(DuckDB.parser_class):  # type: ignore[name-defined]
+    class Verbatim(DuckDB.parser_class):  # type: ignore[valid-type,misc]
         """Knows no function, so that sqlglot writes each one back just as it was written."""
 
         FUNCTIONS: ClassVar[dict[str, Any]] = {}

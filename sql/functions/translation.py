@@ -6,8 +6,7 @@ from decimal import Decimal
 
 from sqlglot import exp
 
-from headrace.core import types
-from headrace.core.errors import NotSupportedError, ProgrammingError
+from headrace.core.errors import NotSupportedError
 from headrace.core.types import DataType
 from headrace.sql.expressions import (
     AggregateCall,
@@ -30,10 +29,10 @@ from headrace.sql.functions.fragments import (
     parts,
 )
 from headrace.sql.functions.kinds import DAYS, MOMENTS, IntervalType, duckdb_name
-from headrace.sql.functions.table import FUNCTIONS, TRANSLATORS, Kind
+from headrace.sql.functions.table import TRANSLATORS
 from headrace.sql.functions.templates import enclosed, fill, function
 
-_TAKE_IGNORE_NULLS = ("lag", "lead", "first_value", "last_value", "nth_value")
+_PICK_A_ROW = ("lag", "lead", "first", "last", "nth_value")
 
 
 def to_duckdb(expression: Expression) -> exp.Expression:
@@ -82,11 +81,9 @@ class _Writer:
             case Call():
                 return self.write(TRANSLATORS[operand.name](operand))
             case AggregateCall():
-                if not self._window and _kind(operand) is Kind.WINDOW:
-                    raise ProgrammingError(f"The function {operand.name} needs an OVER clause.")
                 return _Writer(operand, self._window).write(TRANSLATORS[operand.name](operand))
             case WindowCall():
-                return _Writer(window=operand).write(_windowed(operand))
+                return _Writer(window=operand).write(operand.function)
             case Sql():
                 return fill(operand.template, [self.write(each) for each in operand.operands])
             case Typed():
@@ -114,26 +111,19 @@ class _Writer:
         arguments = [plain.write(each) for each in operand.operands]
         if call.distinct and arguments:
             arguments[0] = exp.Distinct(expressions=[arguments[0]])
-        if self._window and self._window.ignore_nulls and operand.function in _TAKE_IGNORE_NULLS:
-            arguments[-1] = _followed_by(arguments[-1], "IGNORE NULLS")
+        conditions = [plain.write(each) for each in (call.where, operand.where) if each]
+        if self._window and operand.function in _PICK_A_ROW:
+            if conditions:
+                raise NotSupportedError(f"The window function {call.name} does not take FILTER.")
+            if operand.skips_nulls or self._window.ignore_nulls:
+                arguments[-1] = _followed_by(arguments[-1], "IGNORE NULLS")
+        elif operand.skips_nulls:
+            conditions.append(plain.write(Sql("$0 IS NOT NULL", operand.operands)))
         tree = function(operand.function, *arguments)
-        if conditions := [plain.write(each) for each in (call.where, operand.where) if each]:
+        if conditions:
             where = exp.Where(this=exp.and_(*conditions, copy=False))
             tree = exp.Filter(this=tree, expression=where)
         return _over(tree, self._window) if self._window else tree
-
-
-def _kind(call: AggregateCall) -> Kind:
-    return FUNCTIONS[call.name].kind if call.name in FUNCTIONS else Kind.AGGREGATE
-
-
-def _windowed(window: WindowCall) -> AggregateCall:
-    call = window.function
-    if not window.ignore_nulls or call.name in _TAKE_IGNORE_NULLS:
-        return call
-    if call.name not in ("first", "last"):
-        raise NotSupportedError(f"The function {call.name} does not take IGNORE NULLS.")
-    return replace(call, arguments=(call.arguments[0], Literal(True, types.BOOLEAN)))
 
 
 def _followed_by(tree: exp.Expression, keywords: str) -> exp.Expression:

@@ -4,10 +4,10 @@ from functools import partial
 
 from headrace.core.errors import ProgrammingError
 from headrace.core.types import BIGINT, DOUBLE, INT, DataType
-from headrace.sql.expressions import AggregateCall, Expression
+from headrace.sql.expressions import AggregateCall, Expression, Literal
 from headrace.sql.functions import table
 from headrace.sql.functions.aggregation import native
-from headrace.sql.functions.casts import cast
+from headrace.sql.functions.casts import cast, exactly
 from headrace.sql.functions.literals import NULL, literal
 from headrace.sql.functions.logic import unified
 from headrace.sql.functions.table import TRANSLATORS, Kind, constant
@@ -37,6 +37,8 @@ def _define_neighbour(name: str, side: str) -> None:
         f"The value so many rows {side}, or the default if there is no such row.",
     )
     def _bind(value: Expression, rows: Expression = _ONE, default: Expression = NULL) -> Expression:
+        if isinstance(default, Literal):
+            default = exactly(default, value.type) or default
         value, default = unified([value, default])
         return AggregateCall(name, (value, cast(rows, BIGINT), default), value.type)
 

@@ -1,0 +1,47 @@
+"""The order of arrays and structs. In Hive a NULL inside one is least, and in DuckDB greatest."""
+
+from headrace.core.types import BOOLEAN, ArrayType, DataType, Field, StructType
+from headrace.sql.expressions import Call, Expression
+from headrace.sql.functions.fragments import Operand, Typed, each, given, sql, text
+from headrace.sql.functions.kinds import struct_of
+from headrace.sql.functions.table import translator
+
+
+def ordering_key(value: Expression) -> Expression:
+    """What DuckDB must sort in order to put the values in Hive's order."""
+    key_type = _key_type(value.type)
+    return value if key_type == value.type else Call("ordering_key", (value,), key_type)
+
+
+def flagged(value: Operand, data_type: DataType) -> Operand:
+    """The value's key, after whether there is a value."""
+    pair = sql(
+        "struct_pack(present := part IS NOT NULL, value := $0)", _key(sql("part"), data_type)
+    )
+    return given(pair, part=value)
+
+
+def _key(value: Operand, data_type: DataType) -> Operand:
+    match data_type:
+        case ArrayType(element):
+            return each(value, lambda item: flagged(item, element))
+        case StructType(fields):
+            keys = (flagged(sql("struct_extract(whole, $0)", text(f.name)), f.type) for f in fields)
+            row = Typed(sql("row($all)", *keys), _key_type(data_type))
+            return given(sql("CASE WHEN whole IS NOT NULL THEN $0 END", row), whole=value)
+    return value
+
+
+def _key_type(data_type: DataType) -> DataType:
+    def pair(member: DataType) -> DataType:
+        return struct_of(present=BOOLEAN, value=_key_type(member))
+
+    match data_type:
+        case ArrayType(element):
+            return ArrayType(pair(element))
+        case StructType(fields):
+            return StructType(tuple(Field(field.name, pair(field.type)) for field in fields))
+    return data_type
+
+
+translator("ordering_key")(lambda call: _key(call.arguments[0], call.arguments[0].type))
