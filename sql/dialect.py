@@ -17,7 +17,7 @@ from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.hive import HiveParser
 from sqlglot.tokens import Token, TokenType
 
-from headrace.core.errors import NotSupportedError, ProgrammingError
+from headrace.core.errors import Error, NotSupportedError, ProgrammingError
 from headrace.core.type_strings import parse_type
 
 MAX_NESTING = 100  # Brackets within brackets.
@@ -255,6 +255,16 @@ class _Parser(HiveParser):
             join.set("using", self._parse_wrapped_csv(self._parse_name))
         return self.expression(join)
 
+    def _parse_table_sample(self, as_modifier: bool = False) -> None:
+        if self._curr.token_type == TokenType.TABLE_SAMPLE:
+            raise NotSupportedError("TABLESAMPLE is not supported. Filter by rand() or hash().")
+        if as_modifier and self._next.token_type == TokenType.STRING:
+            raise NotSupportedError("TRANSFORM ... USING is not supported. Use a Python function.")
+
+    def _parse_pivot(self) -> None:
+        if self._curr.token_type in (TokenType.PIVOT, TokenType.UNPIVOT):
+            raise NotSupportedError(f"{self._curr.text.upper()} is not supported.")
+
     def _parse_name(self) -> exp.Expr | None:
         if not (name := self._parse_id_var()):
             self.raise_error("Expected a name")
@@ -331,16 +341,16 @@ def _parse(text: str, what: str, read: Callable[[Any], exp.Expr | None]) -> exp.
         trees = DIALECT.parser()._parse(read, tokens, text)
     except ParseError as error:
         raise _explained(text, tokens, error) from None
-    except RecursionError:
-        raise _too_deep() from None
     if len(trees) != 1 or trees[0] is None:
         raise ProgrammingError(f"Expected {what}, and only one, in: {text[:200]!r}")
     _check_depth(trees[0])
     return trees[0]
 
 
-def _explained(text: str, tokens: list[Token], error: ParseError) -> ProgrammingError:
+def _explained(text: str, tokens: list[Token], error: ParseError) -> Error:
     fault = error.errors[0]
+    if "recursion depth" in fault["description"].lower():
+        return _too_deep()
     place = (fault["line"], fault["col"])
     token = next((each for each in tokens if (each.line, each.col) == place), tokens[-1])
     problem = fault["description"].partition(" but got")[0].rstrip(".")

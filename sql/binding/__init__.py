@@ -19,8 +19,11 @@ from headrace.sql.dialect import parse_expression, parse_query
 from headrace.sql.expressions import Column, Expression
 from headrace.sql.functions import IntervalType, cast
 from headrace.sql.plan.nodes import Plan, Project, Values
+from headrace.sql.plan.rewriting import parents_first
 
 __all__ = ["View", "bind", "bind_expression"]
+
+MAX_STEPS = 500  # Joins, filters, select lists and so on, through WITH and views.
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 
@@ -40,7 +43,16 @@ def bind(
     tree = parse_query(query) if isinstance(query, str) else query
     _check_parameters(tree, parameters)
     context = _context(Source(tree, tables, parameters), functions, database)
-    relation = bind_query(tree, context)
+    try:
+        relation = bind_query(tree, context)
+        is_too_deep = _depth(relation.plan) > MAX_STEPS
+    except RecursionError:
+        is_too_deep = True
+    if is_too_deep:
+        raise NotSupportedError(
+            f"The query has more than {MAX_STEPS} steps on top of one another."
+            " Write a part of it to a table first."
+        )
     values = [cast(c, STRING) if isinstance(c.type, IntervalType) else c for c in relation.columns]
     columns = tuple(Column(name, v.type) for name, v in zip(relation.names, values, strict=True))
     if isinstance(relation.plan, Values) and relation.plan.output == tuple(values):
@@ -60,6 +72,13 @@ def bind_expression(
     if has_subquery(expression):
         _no_tables(())
     return expression
+
+
+def _depth(plan: Plan) -> int:
+    depths: dict[Plan, int] = {}
+    for node in reversed(parents_first(plan)):
+        depths[node] = 1 + max((depths[below] for below in node.inputs), default=0)
+    return depths[plan]
 
 
 def _context(source: Source, functions: Mapping[str, Any] | None, database: str) -> Context:

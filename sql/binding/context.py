@@ -26,6 +26,7 @@ class View:
     query: str
     columns: Sequence[str] | None
     tables: Tables
+    name: str = ""  # With its database. By it, uses within other views are computed once too.
 
 
 @dataclass(frozen=True)

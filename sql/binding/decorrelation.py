@@ -84,6 +84,7 @@ class Decorrelation:
         self.outer = self._original = outer
         self._arguments = dict(arguments)
         self._parameters: list[Column] = []
+        self._needs_domain = False
         self._domain: Plan | None = None
         self._shared_branch = cache(self._branch)
         self.reaches = cache(self._reaches)
@@ -121,14 +122,18 @@ class Decorrelation:
         return tuple(substitute(each, self._arguments) for each in expressions)
 
     def _pull_up(self, plan: Plan) -> tuple[Plan, list[Expression]]:
-        """Takes out the correlated filters that could as well be applied on top."""
-        if not self.reaches(plan):
+        """Takes out the correlated filters that could as well be applied on top, and guard nothing."""
+        if not self.reaches(plan) or (_can_fail(plan) and not isinstance(plan, Filter)):
             return plan, []
         match plan:
             case Filter(below, condition):
                 below, pulled = self._pull_up(below)
                 terms = conjuncts(condition)
-                pulled += [term for term in terms if self._is_read(term)]
+                for term in terms:
+                    if self._is_read(term):
+                        pulled.append(term)
+                    elif pulled and functions.can_fail(term):
+                        return plan, []
                 return filtered(below, (term for term in terms if term not in pulled)), pulled
             case Project(below, items):
                 below, pulled = self._pull_up(below)
@@ -153,6 +158,8 @@ class Decorrelation:
         plan = transform(plan, self._name_equated)
         used = columns_in(*(each for node in walk(plan) for each in expressions_of(node)))
         self._parameters = [each for each in self._arguments if each in used]
+        # Without a domain, rows that no outer row asks for are computed too.
+        self._needs_domain = any(map(_can_fail, filter(self.reaches, walk(plan))))
         return plan
 
     def _name_equated(self, plan: Plan) -> Plan:
@@ -235,7 +242,7 @@ class Decorrelation:
                 values[sides[0]] = sides[1]
             else:
                 rest.append(term)
-        if len(values) < len(self._parameters):
+        if self._needs_domain or len(values) < len(self._parameters):
             return None
         carriers = {parameter: fresh(parameter) for parameter in self._parameters}
         below = filtered(plan.input, (substitute(term, values) for term in rest))
@@ -318,6 +325,10 @@ def over_no_rows(joined: Plan, total: Aggregate) -> tuple[Plan, dict[Column, Exp
     if asked:
         joined = Join(JoinKind.INNER, joined, Aggregate(Values((), ()), (), tuple(asked)))
     return joined, values
+
+
+def _can_fail(plan: Plan) -> bool:
+    return any(map(functions.can_fail, expressions_of(plan)))
 
 
 def _reading(plan: Plan, carriers: Carriers) -> Plan:

@@ -25,7 +25,7 @@ from headrace.sql.binding.syntax import (
     refusal,
     unwrapped,
 )
-from headrace.sql.expressions import Expression, Literal, SortKey
+from headrace.sql.expressions import Expression, Literal, SortKey, columns_in
 
 _COMPARISONS: dict[type, str] = {
     exp.EQ: "=",
@@ -85,10 +85,12 @@ class Binder:
     def sort_key(self, node: exp.Expr, value: Expression | None = None) -> SortKey:
         """The key of an ordering clause; `value` is its expression, if that is already bound."""
         if not isinstance(node, exp.Ordered):
-            return SortKey(value or self.bind(node))
+            return SortKey(functions.ordering_key(value or self.bind(node)))
         allow_only(node, "this", "desc", "nulls_first")
         descending, nulls_first = bool(node.args.get("desc")), bool(node.args.get("nulls_first"))
-        return SortKey(value or self.bind(node.this), descending, nulls_first)
+        return SortKey(
+            functions.ordering_key(value or self.bind(node.this)), descending, nulls_first
+        )
 
     def find(self, path: Sequence[str], virtual: bool) -> Expression | None:
         """A column of this query, or else of the nearest one around it."""
@@ -109,7 +111,7 @@ class Binder:
         found = (
             _aliased(self.preferred, path)
             or self.scope.declared(path)
-            or _aliased(self.aliases, path)
+            or self._alias(path)
             or self.find(path, virtual=False)
         )
         if not found and len(path) == 1 and path[0].lower() in _WITHOUT_BRACKETS:
@@ -119,6 +121,12 @@ class Binder:
         if found := found or self.find(path, virtual=True) or _aliased(self.earlier, path):
             return found
         raise self.scope.unknown(path, (*self.aliases, *self.preferred))
+
+    def _alias(self, path: Sequence[str]) -> Expression | None:
+        """In `upper(a) AS a`, the column comes first even if its table does not declare it."""
+        found = _aliased(self.aliases, path)
+        column = found and self.scope.virtual(path)
+        return column if found and column in columns_in(found) else found
 
     def _literal(self, node: exp.Literal) -> Expression:
         return functions.literal(node.name) if node.is_string else functions.number(node.name)

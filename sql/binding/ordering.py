@@ -31,7 +31,10 @@ class Ordering:
     def applied(self, plan: Plan, columns: Sequence[Column]) -> Plan:
         if self.hashed:
             plan = Distribute(plan, tuple(columns[place] for place in self.hashed))
-        keys = tuple(replace(key, expression=columns[place]) for place, key in self.sorted.items())
+        keys = tuple(
+            replace(key, expression=functions.ordering_key(columns[place]))
+            for place, key in self.sorted.items()
+        )
         return Sort(plan, keys, self.local) if keys else plan
 
 

@@ -65,8 +65,8 @@ def _virtual_fields(source: Tap | Collection, table: tuple[str, ...], text: Sour
 
 def _view(view: View, name: tuple[str, ...], context: Context) -> Relation:
     key, shown = (name, view.query, tuple(view.columns or ())), f'The view "{".".join(name)}"'
-    # Two databases may each hold a view of one name and text, so the key is for one text only.
-    place = (context.open_views, key)
+    # A name as it is written means one view within one text only.
+    place = view.name or (context.open_views, key)
     if len(context.open_views) > MAX_NESTING:
         raise ProgrammingError(f"{shown} reads itself, or lies over {MAX_NESTING} views deep.")
     if place not in context.views:

@@ -7,8 +7,6 @@ from sqlglot import exp
 from headrace.core.errors import NotSupportedError
 
 _SPELLINGS = {
-    "sample": "TABLESAMPLE",
-    "pivots": "PIVOT or UNPIVOT",
     "recursive": "WITH RECURSIVE",
     "into": "SELECT INTO",
     "lambda": "A lambda function",

@@ -15,9 +15,11 @@ from headrace.sql.plan.rewriting import Rewrite
 from headrace.sql.plan.rules.hint_scans import hint_scans
 from headrace.sql.plan.rules.inline_single_uses import inline_single_uses
 from headrace.sql.plan.rules.make_joins_inner import make_joins_inner
+from headrace.sql.plan.rules.merge_constant_branches import merge_constant_branches
 from headrace.sql.plan.rules.merge_projections import merge_projections
 from headrace.sql.plan.rules.order_joins import order_joins
 from headrace.sql.plan.rules.prune_columns import prune_columns
+from headrace.sql.plan.rules.prune_partitions import prune_partitions
 from headrace.sql.plan.rules.prune_struct_fields import prune_struct_fields
 from headrace.sql.plan.rules.push_filters import push_filters
 from headrace.sql.plan.rules.reduce_join_inputs import reduce_join_inputs
@@ -35,8 +37,10 @@ RULES = (
     inline_single_uses,
     prune_columns,
     merge_projections,
+    merge_constant_branches,
     prune_struct_fields,
     hint_scans,
+    prune_partitions,
     order_joins,
     reduce_join_inputs,
     split_distinct_aggregates,

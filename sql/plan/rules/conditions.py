@@ -1,6 +1,7 @@
 """The algebra of conditions, for which NULL is as good as false."""
 
 from collections.abc import Iterable, Set
+from itertools import islice
 
 from headrace.core.types import BOOLEAN, INTEGERS
 from headrace.sql import functions
@@ -14,10 +15,12 @@ from headrace.sql.expressions import (
     columns_in,
     conjunction,
     conjuncts,
+    walk,
 )
 from headrace.sql.plan.rewriting import builtin_name
 
-MIRRORED = {"=": "=", "<>": "<>", "<=>": "<=>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_MOST_PARTS = 200
+_MIRRORED = {"=": "=", "<>": "<>", "<=>": "<=>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _NEGATED = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 # These give NULL if any argument is.
 _STRICT = frozenset(
@@ -29,6 +32,11 @@ _STRICT = frozenset(
 def is_safe(expression: Expression) -> bool:
     """Whether it may be evaluated for any row, any number of times."""
     return functions.is_deterministic(expression) and not functions.can_fail(expression)
+
+
+def is_small(expression: Expression) -> bool:
+    """Substituting into a larger one, step after step, could make it grow without bound."""
+    return next(islice(walk(expression), _MOST_PARTS, None), None) is None
 
 
 def simplified(condition: Expression) -> Expression:
@@ -105,8 +113,8 @@ def _normal(term: Expression, negated: bool) -> Expression:
         case Call("and" | "or" as name, terms):
             parts = [_normal(each, negated) for each in terms]
             return _all(parts) if (name == "and") != negated else _any(parts)
-        case Call(name, (Literal() as constant, other)) if name in MIRRORED and columns_in(other):
-            return _normal(Call(MIRRORED[name], (other, constant), BOOLEAN), negated)
+        case Call(name, (Literal() as constant, other)) if name in _MIRRORED and columns_in(other):
+            return _normal(Call(_MIRRORED[name], (other, constant), BOOLEAN), negated)
         case Call(name, (_, Literal(None))) if name in _NEGATED:
             return FALSE
         case Call(name, (tested, Literal() as constant)) if name in _NEGATED:

@@ -34,18 +34,18 @@ def _implied(term: Expression) -> Predicate | None:
             parts = tuple(filter(None, map(_implied, terms)))
             return Or(parts) if len(parts) == len(terms) else None
         case Call("not", (inner,)):
-            return (exact := _exact(inner)) and Not(exact)
+            return (exact := exact_predicate(inner)) and Not(exact)
         case Call("<=>", (tested, Literal(value))) if path := _path(tested):
             return IsNull(path) if value is None else Compare(path, "=", value)
         case Call("in", (tested, *choices)):
             known = [each for each in choices if each != Literal(None, each.type)]
-            return _exact(replace(term, arguments=(tested, *known))) if known else None
+            return exact_predicate(replace(term, arguments=(tested, *known))) if known else None
         case Call("like", (text, Literal(str(pattern)), *escape)) if builtin_name(term):
             return _prefixed(text, pattern, escape)
-    return _exact(term)
+    return exact_predicate(term)
 
 
-def _exact(term: Expression) -> Predicate | None:
+def exact_predicate(term: Expression) -> Predicate | None:
     if path := _path(term):
         return Compare(path, "=", True)
     if not (isinstance(term, Call) and term.arguments and (path := _path(term.arguments[0]))):

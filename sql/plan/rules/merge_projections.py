@@ -4,8 +4,7 @@ from headrace.sql.expressions import Column, Expression, Literal, substitute, wa
 from headrace.sql.plan.estimates import Estimates
 from headrace.sql.plan.nodes import Plan, Project
 from headrace.sql.plan.rewriting import expressions_of, projected, transform
-
-_MOST_PARTS = 200  # So that a long chain of steps does not become one very deep expression.
+from headrace.sql.plan.rules.conditions import is_small
 
 
 def merge_projections(plan: Plan, estimates: Estimates) -> Plan:
@@ -26,14 +25,10 @@ def _merged(node: Plan) -> Plan:
         computed = {c: item for c, item in inner.items() if reads[c] and not _is_plain(item)}
         if all(reads[column] == 1 for column in computed):
             merged = {column: substitute(item, inner) for column, item in items.items()}
-            if all(items[c] in inner or _is_small(item) for c, item in merged.items()):
+            if all(items[c] in inner or is_small(item) for c, item in merged.items()):
                 return projected(below.input, merged)
     return projected(below, items)
 
 
 def _is_plain(item: Expression) -> bool:
     return isinstance(item, Column | Literal)
-
-
-def _is_small(item: Expression) -> bool:
-    return sum(1 for _ in walk(item)) <= _MOST_PARTS

@@ -40,7 +40,7 @@ from headrace.sql.plan.rewriting import (
     with_inputs,
 )
 from headrace.sql.plan.rules.bounds import Bounds, carried_over
-from headrace.sql.plan.rules.conditions import disjunction, implied, is_safe, simplified
+from headrace.sql.plan.rules.conditions import disjunction, implied, is_safe, is_small, simplified
 
 Terms = Sequence[Expression]
 
@@ -100,9 +100,12 @@ class _Pusher:
 
     def _project(self, plan: Project, terms: Terms) -> Plan:
         items = dict(plan.items)
-        going, staying = _split(
-            terms, lambda term: all(is_safe(items[c]) for c in columns_in(term))
-        )
+
+        def may_go(term: Expression) -> bool:
+            computed = [items[c] for c in columns_in(term) if not isinstance(items[c], Column)]
+            return not computed or (all(map(is_safe, computed)) and is_small(term))
+
+        going, staying = _split(terms, may_go)
         is_renaming = all(isinstance(items[c], Column) for c in columns_in(*going))
         condition = substitute(conjunction(going), items)
         below = conjuncts(condition if is_renaming else simplified(condition))

@@ -1,0 +1,116 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, cast
+
+import pyarrow as pa
+
+from headrace.core.errors import DataError
+from headrace.core.predicates import In, IsNull, Not, Or, Predicate, all_of
+from headrace.core.settings import Settings
+from headrace.core.values import to_python
+from headrace.sql import functions
+from headrace.sql.expressions import (
+    Call,
+    Column,
+    Expression,
+    Literal,
+    columns_in,
+    conjuncts,
+    substitute,
+    walk,
+)
+from headrace.sql.plan.estimates import Estimates, partition_names
+from headrace.sql.plan.nodes import Explode, Filter, Join, JoinKind, Plan, Project, Scan
+from headrace.sql.plan.rewriting import with_inputs
+from headrace.sql.plan.rules.conditions import is_small
+from headrace.sql.plan.rules.hint_scans import exact_predicate
+from headrace.taps.partition_names import values_of
+
+if TYPE_CHECKING:
+    from headrace.taps.partition_tap import PartitionTap
+
+Terms = tuple[Expression, ...]
+
+
+def prune_partitions(plan: Plan, estimates: Estimates) -> Plan:
+    """Tries a condition such as `substr(day, 1, 7) = '2024-01'` on the value of each partition.
+
+    The hint names the values that fail, so a partition that is added meanwhile is still read.
+    """
+
+    @cache
+    def visit(node: Plan, above: Terms) -> Plan:
+        """Rows that fail a term `above` are dropped sooner or later."""
+        match node:
+            case Scan() if names := partition_names(node):
+                terms = [x for x in above if _only_column(x).name.lower() in names]
+                hints = _exclusions(node, terms, estimates.settings) if terms else []
+                return replace(node, hint=all_of(node.hint, *hints))
+            case Filter(_, condition):
+                above += tuple(filter(_is_tried, conjuncts(condition)))
+            case Project(_, items):
+                rewritten = (substitute(term, dict(items)) for term in above if is_small(term))
+                above = tuple(filter(_is_tried, rewritten))
+            case Join(JoinKind.INNER) | Explode():
+                pass
+            case Join(kind, left) if kind is not JoinKind.FULL:
+                above = _on(left, above)
+            case _:
+                above = ()
+        return with_inputs(node, lambda below: visit(below, _on(below, above)))
+
+    return visit(plan, ())
+
+
+def _is_tried(term: Expression) -> bool:
+    # Users' functions run on the workers only.
+    is_built_in = all(type(part) in (Call, Column, Literal) for part in walk(term))
+    is_alone = len(columns_in(term)) == 1 and functions.is_deterministic(term)
+    return is_built_in and is_alone and not exact_predicate(term)
+
+
+def _only_column(term: Expression) -> Column:
+    (column,) = columns_in(term)
+    return column
+
+
+def _on(plan: Plan, terms: Terms) -> Terms:
+    return tuple(term for term in terms if _only_column(term) in plan.output)
+
+
+def _exclusions(scan: Scan, terms: Sequence[Expression], settings: Settings) -> list[Predicate]:
+    tap = cast("PartitionTap", scan.source)
+    names = [partition.name for partition in tap.partitions(scan.hint)]
+    partitions = values_of(tap.partition_fields, names)
+    hints: list[Predicate] = []
+    for term in terms:
+        column = _only_column(term)
+        values = partitions.column(tap.partition_fields[column.name].name).unique()
+        excluded, path = _failing(term, values, settings), (column.name,)
+        if known := tuple(value for value in excluded if value is not None):
+            others = Not(In(path, known))
+            hints.append(others if None in excluded else Or((IsNull(path), others)))
+        elif excluded:
+            hints.append(Not(IsNull(path)))
+    return hints
+
+
+def _failing(term: Expression, values: pa.Array, settings: Settings) -> list[object]:
+    """None of them if the term raises an error: whether any row reaches it is not known yet."""
+    import duckdb
+
+    from headrace.sql import kernel
+
+    column = _only_column(term)
+    name, test = (functions.to_duckdb(each).sql("duckdb") for each in (column, term))
+    with kernel.connect(settings, None) as connection:
+        kernel.prepare(connection, kernel.python_functions_in([term]))
+        connection.register("partitions", pa.table({name: values}))
+        try:
+            found = connection.sql(f"SELECT {name} FROM partitions WHERE ({test}) IS NOT TRUE")
+            return to_python(found.to_arrow_table().column(0).cast(values.type), column.type)
+        except duckdb.Error as error:
+            if isinstance(translated := kernel.translate_error(error), DataError):
+                return []
+            raise translated  # noqa: B904 (it has its own cause)
