@@ -1,9 +1,11 @@
 """Reads a tap into a pipeline."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import apache_beam as beam
 
+from headrace.core.bad_records import Action
 from headrace.core.errors import ProgrammingError
 from headrace.pipeline.stages import Applied, apply_plans
 from headrace.sql.expressions import Column
@@ -33,7 +35,10 @@ class Read(beam.PTransform):
         return ",".join(path.rstrip("/").rpartition("/")[2] for path in self._tap.paths[:3])
 
     def with_bad_records(self) -> beam.PTransform:
-        """Gives `(rows, bad_records)`, the second a PCollection of `BadRecord`."""
+        """Gives `(rows, bad_records)`, the second a PCollection of `BadRecord`.
+
+        A bad record that would have failed the job goes there instead.
+        """
         return _ReadWithBadRecords(self._tap)
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
@@ -47,6 +52,9 @@ class Read(beam.PTransform):
 
 class _ReadWithBadRecords(Read):
     def expand(self, begin: beam.pvalue.PBegin) -> RowsAndBadRecords:
-        applied = self._applied(begin.pipeline, self._tap)
+        tap = self._tap
+        if tap.policy.stops_at_first:
+            tap = tap.with_policy(replace(tap.policy, action=Action.IGNORE))
+        applied = self._applied(begin.pipeline, tap)
         bad_records = applied.bad_records or [begin | "None" >> beam.Create([])]
         return RowsAndBadRecords(applied.results[0], bad_records[0])
