@@ -42,6 +42,8 @@ def _number_cause(text: str, type: DataType) -> str:
         if type in types.INTEGERS and not re.fullmatch(numbers.WHOLE, text):
             return ", which is not written as a whole number"
         return ", which is out of its range"
+    if type in types.FLOATS and text.lower().lstrip("+-") in ("inf", "infinity", "nan"):
+        return ". Spell it NaN, Infinity or -Infinity"
     if re.fullmatch(_FORMATTED_NUMBER, text):
         return (
             ". Numbers take a decimal point, and no thousands separator, currency or percent sign"

@@ -18,6 +18,7 @@ class Dialect:
     levels: tuple[str, ...]  # The delimiters within ARRAY, MAP and STRUCT, outermost first.
     # As in Hive, the escape applies to any character, and an empty field is an empty collection.
     hive: bool = False
+    null_option: str = ""  # What sets `null`, for messages.
 
 
 class Blanks(Enum):

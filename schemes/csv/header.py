@@ -8,10 +8,11 @@ from headrace.core.fields import Fields
 from headrace.schemes.csv.dialect import MOST_COLUMNS, Dialect, Rules
 from headrace.schemes.csv.splitter import Splitter, decoded, is_valid
 from headrace.schemes.csv.values import levels_needed
-from headrace.schemes.lines import first_lines
-from headrace.schemes.scheme import InputFile
+from headrace.schemes.lines import LineReader, first_lines
+from headrace.schemes.scheme import InputFile, Span
 
 HEADER_LINES = 20  # The header is one of this many.
+_HEAD_BYTES = 1 << 20
 _NAMES_SHOWN = 20
 
 
@@ -21,6 +22,7 @@ class Layout:
     names: tuple[str, ...]  # Of a record's fields.
     lead: int = 0  # The lines ahead of the first record.
     header: bytes = b""  # What a file of rejected records needs, to load again.
+    has_header: bool = False
 
     def places(self, fields: Fields) -> list[int]:
         place_of = {name.lower(): place for place, name in enumerate(self.names)}
@@ -45,21 +47,35 @@ def fixed_layout(rules: Rules, fields: Fields) -> Layout:
     return layout
 
 
-def find_layout(file: InputFile, rules: Rules, fields: Fields, skip: int) -> Layout | None:
-    """None for a file with nothing in it. Its first `skip` lines are not looked at."""
-    count = skip + 2 * HEADER_LINES * rules.header
-    lines = first_lines(file, count, rules.framing) if count else []
+def find_layout(file: InputFile, rules: Rules, fields: Fields, skip: int) -> Layout:
+    """The file's first `skip` lines are not looked at."""
     if not rules.header:
-        return replace(fixed_layout(rules, fields), lead=skip, header=b"".join(lines))
+        skipped = first_lines(file, skip, rules.framing) if skip else []
+        return replace(fixed_layout(rules, fields), lead=skip, header=b"".join(skipped))
+    # The further lines are for a header that has line breaks in it.
+    lines, is_whole = head_lines(file, rules, skip, 2 * HEADER_LINES)
     best = None
     for layout in candidates(lines, rules, skip):
         if not layout.missing(fields):
             return _checked(layout, file, fields, rules)
         if best is None or len(layout.missing(fields)) < len(best.missing(fields)):
             best = layout
-    if len(lines) < count and all(is_filler(line, rules) for line in lines[skip:]):
-        return None
+    if is_whole and all(is_filler(line, rules) for line in lines[skip:]):
+        return replace(fixed_layout(rules, fields), lead=skip)
     raise _no_header(file, best or Layout(rules.dialect, (), skip + 1), fields)
+
+
+def head_lines(file: InputFile, rules: Rules, skip: int, count: int) -> tuple[list[bytes], bool]:
+    """The first `skip + count` lines, or fewer if they are long, and whether they are all."""
+    lines: list[bytes] = []
+    size = 0
+    for block in LineReader(file, Span(0, file.size), rules.framing).blocks():
+        for index in range(len(block)):
+            if len(lines) == skip + count or (len(lines) > skip and size > _HEAD_BYTES):
+                return lines, False
+            lines.append(block.raw_line(index))
+            size += len(lines[-1])
+    return lines, True
 
 
 def candidates(lines: Sequence[bytes], rules: Rules, skip: int) -> Iterator[Layout]:
@@ -76,7 +92,7 @@ def candidates(lines: Sequence[bytes], rules: Rules, skip: int) -> Iterator[Layo
                 if not (split := splitter.split(without_end(text, rules))).open:
                     if any(split.fields) and (stop == start + 1 or not split.stray):
                         names = tidy_names(split.fields, dialect.quote)
-                        yield Layout(dialect, names, stop, b"".join(lines[:skip]) + text)
+                        yield Layout(dialect, names, stop, b"".join(lines[:skip]) + text, True)
                     break
 
 

@@ -10,9 +10,15 @@ from headrace.core import types
 from headrace.core.casts import infer_type
 from headrace.core.errors import DataError
 from headrace.schemes.csv.dialect import MOST_COLUMNS, Dialect, Rules
-from headrace.schemes.csv.header import Layout, candidates, is_filler, tidy_names, without_end
+from headrace.schemes.csv.header import (
+    Layout,
+    candidates,
+    head_lines,
+    is_filler,
+    tidy_names,
+    without_end,
+)
 from headrace.schemes.csv.splitter import Splitter, is_valid
-from headrace.schemes.lines import first_lines
 from headrace.schemes.scheme import InputFile
 
 _LINES_SAMPLED = 200
@@ -23,7 +29,7 @@ def infer_names(file: InputFile, rules: Rules, skip: int) -> tuple[str, ...] | N
     """None for a file with nothing in it."""
     if rules.file_header:
         return tidy_names(rules.file_header)
-    lines = first_lines(file, skip + _LINES_SAMPLED, rules.framing)
+    lines, _ = head_lines(file, rules, skip, _LINES_SAMPLED)
     texts = [without_end(line, rules) for line in lines[skip:] if not is_filler(line, rules)]
     if not texts:
         return None

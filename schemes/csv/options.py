@@ -119,7 +119,8 @@ def _checked(dialect: Dialect, separator: str, delimiter_name: str, null_name: s
     if dialect.delimiter in dialect.null or set(dialect.null) & {dialect.quote, *line_ends}:
         raise options.invalid(null_name, dialect.null, "free of delimiters, quotes and line breaks")
     # A quote that escapes a quote is the doubling that always applies.
-    return replace(dialect, escape="") if dialect.escape == dialect.quote else dialect
+    escape = "" if dialect.escape == dialect.quote else dialect.escape
+    return replace(dialect, escape=escape, null_option=null_name)
 
 
 def _format(given: GivenOptions, binary: str) -> TextFormat:

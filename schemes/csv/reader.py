@@ -33,7 +33,7 @@ class SpanReader:
         counts: Counter[str],
     ) -> None:
         self._lines = lines
-        self._lead = layout.lead
+        self._layout = layout
         self._parser = parser
         self._declared = declared
         self._wanted = wanted
@@ -43,7 +43,7 @@ class SpanReader:
 
     def read(self) -> Iterator[pa.RecordBatch | Findings]:
         yield from self._read_blocks()
-        if self._parser.rules.header and not self._lines.span.start:
+        if self._layout.has_header and not self._lines.span.start:
             self._counts["lines_skipped"] -= 1  # The header was read, not skipped.
         yield from self._reporter.finish()
 
@@ -76,11 +76,12 @@ class SpanReader:
             yield from self._emit(parsed, self._settle(parsed, 0, final=True)[0], 0)
 
     def _blocks(self) -> Iterator[Block]:
-        for block in self._lines.blocks(self._lead, beyond=self._parser.rules.uses_anchors):
+        lead = self._layout.lead
+        for block in self._lines.blocks(lead, beyond=self._parser.rules.uses_anchors):
             # The first span can end within the lead, whose other lines are no records either.
-            lead = 0 if self._lines.span.start else max(0, self._lead + 1 - block.first_line)
-            if lead < len(block):
-                yield block.slice(lead, len(block))
+            start = 0 if self._lines.span.start else max(0, lead + 1 - block.first_line)
+            if start < len(block):
+                yield block.slice(start, len(block))
 
     def _settle(self, parsed: Parsed, start: int, final: bool) -> tuple[Joined, bool]:
         """The records that span lines, and whether the next span's first anchor was reached."""

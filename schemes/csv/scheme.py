@@ -71,8 +71,7 @@ class _Delimited(LineScheme):
     ) -> Iterator[pa.RecordBatch | Findings]:
         assert self.declared is not None
         declared, wanted, rules = self.declared, request.fields, self._rules_in(request.settings)
-        if not (layout := find_layout(file, rules, declared, self.options.header_lines)):
-            return
+        layout = find_layout(file, rules, declared, self.options.header_lines)
         if self._inferred and len(wanted) == len(declared):
             _refuse_new_columns(file, layout, declared)
         checked = wanted if rules.table and not self.options.drops_bad_values else declared

@@ -170,7 +170,7 @@ class ValueWriter:
         if pc.equal(texts, self.dialect.null).true_count:
             raise self.refusal(
                 f'a value spelled "{self.dialect.null}", which would read back as NULL',
-                "Choose another spelling of NULL, or use JSON or ORC.",
+                f"Set {self.dialect.null_option} to another spelling, or use JSON or ORC.",
             )
 
     def _scalars(self, values: pa.Array, type: DataType, level: int) -> pa.Array:

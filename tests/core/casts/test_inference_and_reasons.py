@@ -36,6 +36,7 @@ def test_inferred_types_lose_nothing(texts, expected):
         ("300", "tinyint", {}, "range"),
         ("1.5", "int", {}, "whole number"),
         ("1234,5", "double", {}, "decimal point"),
+        ("inf", "double", {}, "Infinity"),
         ("01/03/2024", "date", {}, "DATEFORMAT"),
         ("2023-02-29", "date", {}, "calendar"),
         ("2023-02-01", "date", {"date": "dd/MM/yyyy"}, "DATEFORMAT dd/MM/yyyy"),

@@ -104,6 +104,8 @@ def test_a_file_with_no_records_is_empty(data):
         ('id,name\nx,"a\nb"\n', 'line 2: .*MULTILINE.*"id" is INT'),
         ('id,name\n1,"a"b\n', "line 2: text follows a closing quote"),
         ('id,name\n1,"C:\\"\n', "line 2: .*ESCAPECHAR"),
+        ("id,name\nNULL,a\n", "line 2: .*SERIALIZATION_NULL_FORMAT"),
+        ("# no header\n#1,a\n", "line 2: .*COMMENTCHAR"),
         ("name,id\nred,1\n#f00,2\n", "line 3: .*COMMENTCHAR"),
     ],
 )
