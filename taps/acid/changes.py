@@ -23,10 +23,15 @@ class Changes:
 
     @staticmethod
     def load(
-        stripes: Sequence[SourceStripe], keys_wanted: KeyRange, snapshot: Snapshot
+        stripes: Sequence[SourceStripe],
+        keys_wanted: KeyRange,
+        snapshot: Snapshot,
+        counts: Counter[str],
     ) -> "Changes | None":
         """Of the events whose keys lie in the range. None if there are none."""
-        pieces = [piece for each in stripes for piece in _events(each, keys_wanted, snapshot)]
+        pieces = [
+            piece for each in stripes for piece in _events(each, keys_wanted, snapshot, counts)
+        ]
         if not pieces:
             return None
         columns = [np.concatenate(column) for column in zip(*pieces, strict=True)]
@@ -55,10 +60,11 @@ class Changes:
 
 
 def _events(
-    stripe: SourceStripe, keys_wanted: KeyRange, snapshot: Snapshot
+    stripe: SourceStripe, keys_wanted: KeyRange, snapshot: Snapshot, counts: Counter[str]
 ) -> Iterator[list[np.ndarray]]:
     """The parts of the key, then those of the rank."""
-    for _, events in stripe.read(MERGE_COLUMNS, Counter()):
+    for _, events in stripe.read(MERGE_COLUMNS, Counter(), event_hint=keys_wanted.hint(stripe)):
+        counts["change_events_read"] += len(events["position"])
         kept = keys_wanted.holds(events) & snapshot.valid(events["current_write_id"])
         if len(indexes := np.flatnonzero(kept)):
             key = [part[indexes] for part in _key(events)]

@@ -61,19 +61,15 @@ class MergeSplit:
         self._orc.check_columns(stripes[0].reader, request)
         key_range = KeyRange.around(stripes)
         nearby = [each for file in self.changes for each in file.stripes() if key_range.meets(each)]
-
-        @cache  # Statistics may yet rule out every row, and then no change is read.
-        def changes() -> Changes | None:
-            counts["change_events_read"] += sum(each.stripe.rows for each in nearby)
-            return Changes.load(nearby, key_range, self.snapshot)
-
+        # Statistics may yet rule out every row, and then no change is read.
+        changes = cache(partial(Changes.load, nearby, key_range, self.snapshot, counts))
         keys = MERGE_COLUMNS if nearby or ROW_ID in request.fields else ()
         fields = Fields(*(field for field in request.fields if not _is_row_id(field.name)))
-        hint = _without_row_id(request.hint)
+        options = {"hint": _without_row_id(request.hint), "merging": self._orc.settings.merging}
         for stripe in stripes:
             checks = self._columns_to_check(stripe)
             columns = sorted({*checks, *keys})
-            for batch, events in stripe.read(columns, counts, fields, self._orc.layout, hint):
+            for batch, events in stripe.read(columns, counts, fields, self._orc.layout, **options):
                 live = self._live(events, batch.num_rows, checks, changes())
                 if live is None or live.any():
                     yield _output(batch, events, live, request.fields)

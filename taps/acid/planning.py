@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
 from headrace.core.errors import DataError, NotSupportedError
 from headrace.core.snapshot import Snapshot
@@ -30,6 +31,9 @@ from headrace.taps.acid.sources import Numbering, Source
 from headrace.taps.splits import file_splits
 from headrace.taps.storage import InputFile
 from headrace.taps.tap import Split
+
+if TYPE_CHECKING:
+    from headrace.schemes.orc import OrcFile
 
 _FOOTERS_AT_ONCE = 8
 
@@ -118,7 +122,12 @@ class _Planner:
 
 
 def wants_row_ids(scheme: Scheme, request: Request) -> bool:
-    return ROW_ID in request.fields and _is_orc(scheme)
+    """An export may store a column of that name, and then it is a column like any other."""
+    return (
+        ROW_ID in request.fields
+        and _is_orc(scheme)
+        and ROW_ID not in cast("OrcFile", scheme).layout
+    )
 
 
 def _is_orc(scheme: Scheme) -> bool:

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from headrace.core.fields import Fields
-from headrace.core.predicates import Predicate
+from headrace.core.predicates import Compare, Predicate, all_of
 from headrace.schemes.scheme import Span
 from headrace.taps.acid.events import INSERT, Range, open_orc, stored_range
 from headrace.taps.acid.layout import Folder, Kind, not_understood
@@ -82,15 +82,20 @@ class SourceStripe:
         counts: Counter[str],
         fields: Fields = _NO_FIELDS,
         layout: Fields = _NO_FIELDS,
-        hint: Predicate | None = None,
+        **options: Any,
     ) -> Iterator[tuple[pa.RecordBatch, Events]]:
-        """Runs of rows, with some event columns and each event's `position` in the file."""
+        """Runs of rows, with some event columns and each event's `position` in the file.
+
+        `fields`, `layout` and `options` are as `OrcReader.read` takes them.
+        """
         numbering = self.source.numbering
         ranges = {column: self.range(column) for column in columns}
         # Most event columns have one value in a stripe, and those need no decoding.
         constants = {name: each.least for name, each in ranges.items() if each.least == each.most}
         stored = [] if numbering else [name for name in columns if name not in constants]
-        for run in self.reader.read([self.stripe], fields, layout, counts, hint, stored):
+        for run in self.reader.read(
+            [self.stripe], fields, layout, counts, events=stored, **options
+        ):
             rows = run.batch.num_rows
             events = {name: each.astype(np.int64, copy=False) for name, each in run.events.items()}
             for name, value in constants.items():
@@ -118,6 +123,17 @@ class KeyRange:
         return self.write_ids.meets(stripe.range("write_id")) and self.row_ids.meets(
             stripe.range("row_id")
         )
+
+    def hint(self, stripe: SourceStripe) -> Predicate | None:
+        """For skipping row groups. It names only columns that vary, as no others are decoded."""
+        terms = []
+        for column, wanted in [("write_id", self.write_ids), ("row_id", self.row_ids)]:
+            stored = stripe.range(column)
+            if stored.least < wanted.least:
+                terms.append(Compare((column,), ">=", wanted.least))
+            if stored.most > wanted.most:
+                terms.append(Compare((column,), "<=", wanted.most))
+        return all_of(*terms)
 
     def holds(self, events: Events) -> np.ndarray:
         return self.write_ids.holds(events["write_id"]) & self.row_ids.holds(events["row_id"])
