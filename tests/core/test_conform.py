@@ -46,7 +46,7 @@ DENSE = pa.UnionArray.from_dense(
         (pa.array([Decimal("0.3")]), "double", [0.3]),
         (pa.array([Decimal("3.00")]), "int", [3]),
         (pa.array([2**64 - 1], pa.uint64()), "decimal(20,0)", [2**64 - 1]),
-        (pa.array([2**65 - 1], pa.decimal256(76, 38)), "decimal(20,0)", [2**65 - 1]),
+        (pa.array([2**65 - 1], pa.decimal128(38, 18)), "decimal(20,0)", [2**65 - 1]),
         (pa.array(["a"], pa.large_string()), "char(2)", ["a "]),
         (pa.array(["a   "], pa.string_view()), "char(2)", ["a "]),
         (pa.array(["éé", None]).dictionary_encode(), "varchar(2)", ["éé", None]),

@@ -48,9 +48,12 @@ def test_an_inferred_schema_covers_the_sample(kind):
 
 @pytest.mark.parametrize(
     ("later", "name"),
-    [("a int, s array<struct<x:int>>, b int", "b"), ("a int, s array<struct<y:int>>, A2 int", "A2"),
-     ("a int, s array<struct<x:int,y:int>>", "s.y")],
-)  # fmt: skip
+    [
+        ("a int, s array<struct<x:int>>, b int", "b"),
+        ("a int, s array<struct<y:int>>, A2 int", "A2"),
+        ("a int, s array<struct<x:int,y:int>>", "s.y"),
+    ],
+)
 def test_a_column_that_the_sample_lacked_is_never_dropped(kind, later, name):
     scheme = kind().resolved([file_of(kind, "a int, s array<struct<x:int>>", 1, [])])
     file = file_of(kind, later, *[2, [], 3][: len(Fields(later))])

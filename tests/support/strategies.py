@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
+from functools import cache
 
 from hypothesis import strategies as st
 
@@ -34,6 +35,7 @@ def struct_type(members):
     return t.StructType(tuple(t.Field(f"f{i}", each) for i, each in enumerate(members)))
 
 
+@cache
 def values(data_type, alphabet=ANY_CHARACTER):
     """Values of the type, or None. There is no NaN, so that results compare with `==`."""
     return st.none() | _values(data_type, alphabet)

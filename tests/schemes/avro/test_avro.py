@@ -41,17 +41,47 @@ def column(file):
         ({"type": "fixed", "name": "f", "size": 2}, b"ab", "binary", b"ab"),
         (logical("int", "date"), -719162, "date", date.min),
         (logical("int", "time-millis"), 1500, "time", time(0, 0, 1, 500000)),
-        (logical("long", "timestamp-millis"), -1, "timestamp", datetime(1969, 12, 31, 23, 59, 59, 999000)),
-        (logical("long", "local-timestamp-micros"), 1, "timestamp", datetime(1970, 1, 1, 0, 0, 0, 1)),
+        (
+            logical("long", "timestamp-millis"),
+            -1,
+            "timestamp",
+            datetime(1969, 12, 31, 23, 59, 59, 999000),
+        ),
+        (
+            logical("long", "local-timestamp-micros"),
+            1,
+            "timestamp",
+            datetime(1970, 1, 1, 0, 0, 0, 1),
+        ),
         (logical("long", "unheard-of"), 1, "bigint", 1),
         (logical("string", "varchar", maxLength=3), "a", "varchar(3)", "a"),
-        (logical("bytes", "decimal", precision=5, scale=2), Decimal("-1.28"), "decimal(5,2)", Decimal("-1.28")),
-        (logical("fixed", "decimal", name="d", size=20, precision=9), Decimal(-300), "decimal(9,0)", -300),
+        (
+            logical("bytes", "decimal", precision=5, scale=2),
+            Decimal("-1.28"),
+            "decimal(5,2)",
+            Decimal("-1.28"),
+        ),
+        (
+            logical("fixed", "decimal", name="d", size=20, precision=9),
+            Decimal(-300),
+            "decimal(9,0)",
+            -300,
+        ),
         (["int", "null", "string"], "a", "uniontype<int,string>", "a"),
-        (["int", logical("long", "timestamp-millis")], ("long", 0), "uniontype<int,timestamp>", datetime(1970, 1, 1)),
-        (record("n.s", a=record("p", v="int"), b="p"), {"a": {"v": 1}, "b": {"v": 2}}, "struct<a:struct<v:int>,b:struct<v:int>>", {"a": {"v": 1}, "b": {"v": 2}}),
+        (
+            ["int", logical("long", "timestamp-millis")],
+            ("long", 0),
+            "uniontype<int,timestamp>",
+            datetime(1970, 1, 1),
+        ),
+        (
+            record("n.s", a=record("p", v="int"), b="p"),
+            {"a": {"v": 1}, "b": {"v": 2}},
+            "struct<a:struct<v:int>,b:struct<v:int>>",
+            {"a": {"v": 1}, "b": {"v": 2}},
+        ),
     ],
-)  # fmt: skip
+)
 def test_types_as_fastavro_writes_them(schema, stored, type_string, value):
     assert column(avro(record(x=schema), [{"x": stored}])) == (type_string, [value])
 

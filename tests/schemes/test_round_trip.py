@@ -1,0 +1,116 @@
+"""Every scheme reads back what it wrote, at any split size and under any projection."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from headrace import Avro, Csv, Fields, Json, OrcFile, Parquet, TextDelimited, TextLine
+from headrace.core import types as t
+from headrace.core.batches import batch_of
+from headrace.core.values import from_python, rows_of
+from support import strategies
+from support.files import read_file, write_file
+from support.strategies import ANY_CHARACTER, SCALARS, UNIONS, data_types, struct_type
+
+
+@dataclass(frozen=True)
+class Format:
+    scheme: Callable
+    types: st.SearchStrategy
+    alphabet: st.SearchStrategy = ANY_CHARACTER
+
+
+def orc(fields):
+    return OrcFile.source().columns(fields).build()
+
+
+def text_without(characters):
+    return st.characters(codec="utf-8", exclude_characters=characters)
+
+
+# Random text seldom holds the characters that delimited formats must take care over.
+AWKWARD = st.sampled_from([*',|"\\#N \t\r\n', "\ufeff"]) | ANY_CHARACTER
+# Delimited text refuses the BINARY and nested values that it could not tell from others.
+FLAT = st.sampled_from([each for each in SCALARS if each != t.BINARY])
+FORMATS = {
+    "orc": Format(orc, data_types(tuple(each for each in SCALARS + UNIONS if each != t.TIME))),
+    "parquet": Format(lambda fields: Parquet(fields, block_size=64), data_types(SCALARS)),
+    "avro": Format(lambda fields: Avro(fields, sync_interval=64), data_types(map_keys=[t.STRING])),
+    "json": Format(Json, data_types(), AWKWARD),
+    "csv": Format(Csv, FLAT, AWKWARD),
+    "text": Format(TextDelimited, FLAT, text_without("|\r\n\\")),
+}
+
+
+def batches_of(fields, rows, cuts):
+    """The rows as slices of one batch, which is what writers usually get."""
+    columns = [from_python([row[i] for row in rows], field) for i, field in enumerate(fields)]
+    whole = batch_of(fields, columns, len(rows))
+    return [whole[start:end] for start, end in pairwise([0, *sorted(cuts), len(rows)])]
+
+
+def read_rows(scheme, file, fields, split_bytes):
+    outcome = read_file(scheme, file, fields, split_bytes=split_bytes)
+    outcome.table.validate(full=True)
+    assert not outcome.bad
+    types = [field.type for field in fields]
+    return [row for batch in outcome.table.to_batches() for row in rows_of(batch, types)]
+
+
+def projections(struct, least=0):
+    """Some members of a struct, in any order, and some of those of the structs among them."""
+
+    def narrowed(field):
+        if not isinstance(field.type, t.StructType):
+            return st.just(field)
+        return projections(field.type, 1).map(lambda inner: t.Field(field.name, inner))
+
+    chosen = st.lists(st.sampled_from(struct.fields), unique=True, min_size=least)
+    return chosen.flatmap(lambda fields: st.tuples(*map(narrowed, fields))).map(t.StructType)
+
+
+def projected(value, data_type):
+    if value is None or not isinstance(data_type, t.StructType):
+        return value
+    return {field.name: projected(value[field.name], field.type) for field in data_type.fields}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@settings(max_examples=60)
+@given(data=st.data())
+def test_rows_come_back(name, data):
+    format = FORMATS[name]
+    fields = Fields(struct_type(data.draw(st.lists(format.types, min_size=1, max_size=4))))
+    row = st.tuples(*(strategies.values(field.type, format.alphabet) for field in fields))
+    rows = data.draw(st.lists(row, max_size=8))
+    cuts = data.draw(st.lists(st.integers(0, len(rows)), max_size=2))
+    scheme = format.scheme(fields)
+    file = write_file(scheme, fields, *batches_of(fields, rows, cuts))
+    assert scheme.recognises(file)
+    assert read_rows(scheme, file, fields, None) == rows
+
+    wanted = data.draw(projections(fields.struct))
+    split_bytes = data.draw(st.integers(max(1, file.size // 40), file.size + 1))
+    structs = [projected(dict(zip(fields.names, each, strict=True)), wanted) for each in rows]
+    expected = [tuple(struct.values()) for struct in structs]
+    assert read_rows(scheme, file, Fields(wanted), split_bytes) == expected
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_floats_that_do_not_compare_plainly(name):
+    fields, numbers = Fields("x double"), [float("nan"), float("-inf"), -0.0, 5e-324]
+    scheme = FORMATS[name].scheme(fields)
+    file = write_file(scheme, fields, pa.record_batch({"x": numbers}))
+    assert [repr(x) for (x,) in read_rows(scheme, file, fields, None)] == [*map(repr, numbers)]
+
+
+@given(st.lists(st.text(text_without("\r\n"), max_size=5), max_size=8), st.integers(1, 20))
+def test_lines_come_back(lines, split_bytes):
+    fields, rows = Fields("line string"), [(line,) for line in lines]
+    file = write_file(TextLine(), fields, *batches_of(fields, rows, []))
+    assert read_rows(TextLine(), file, fields, split_bytes) == rows
