@@ -3,17 +3,21 @@
 import copy
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import BinaryIO, Self
 
+import numpy as np
 import pyarrow as pa
 
+from headrace.core.bad_records import BadRecordPolicy
 from headrace.core.batches import slices
+from headrace.core.casts.strings import offsets_of
 from headrace.core.errors import DataError
 from headrace.core.fields import Fields
 from headrace.schemes.lines.block import joined
 from headrace.schemes.lines.compression import Codec, codec_of, open_plain
-from headrace.schemes.lines.framing import BLOCK_BYTES, Framing
+from headrace.schemes.lines.framing import BLOCK_BYTES, MAX_RECORD_BYTES, TOO_LONG, Framing
 from headrace.schemes.lines.options import TextOptions
 from headrace.schemes.scheme import Estimate, InputFile, Scheme
 
@@ -45,6 +49,11 @@ class LineScheme(Scheme):
     def with_fields(self, fields: Fields) -> Self:
         changed = copy.copy(self)
         changed.declared = fields
+        return changed
+
+    def with_policy(self, policy: BadRecordPolicy) -> Self:
+        changed = copy.copy(self)
+        changed.policy, changed.options = policy, replace(self.options, policy=policy)
         return changed
 
     def can_split(self, file: InputFile) -> bool:
@@ -97,7 +106,11 @@ class LineWriter:
     def write(self, batch: pa.RecordBatch) -> None:
         for piece in slices(batch, BLOCK_BYTES):
             text = self._render(piece)
-            self._put(text if isinstance(text, bytes) else joined(text).to_pybytes())
+            if not isinstance(text, bytes):
+                if np.diff(offsets_of(text)).max() > MAX_RECORD_BYTES + len("\n"):
+                    raise DataError(f"A row could not be read back: {TOO_LONG} Write it as ORC.")
+                text = joined(text).to_pybytes()
+            self._put(text)
 
     def close(self) -> None:
         if self._compressor:

@@ -18,6 +18,7 @@ MAX_RECORD_BYTES = 64 << 20
 TOO_LONG = f"the record is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB."
 BLOCK_BYTES = 4 << 20
 _SMALL_READ = 64 << 10
+_GZIP_START = b"\x1f\x8b\x08"
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,8 @@ class LineReader:
             raise DataError(
                 f"{self.file.name} is UTF-16. Save it as UTF-8 or, for CSV, set ENCODING to UTF-16."
             )
+        if head.startswith(_GZIP_START):
+            raise DataError(f"{self.file.name} holds gzip data. Add .gz to its name, or unpack it.")
         if head.startswith(BOM_UTF8):
             self.bom = self.stored(BOM_UTF8)
         if self._framing.separator is None:

@@ -3,12 +3,15 @@
 import gzip
 import json
 import pickle
+from collections import Counter
 
 import pytest
 
 from headrace import DataError, ProgrammingError
+from headrace.core.bad_records import Action, BadRecordPolicy
 from headrace.core.fields import Fields
 from headrace.schemes.json import Json, documents
+from headrace.schemes.scheme import Request, Span
 from support.files import BytesFile, read_file
 from support.json_files import read, serde, tajo
 
@@ -95,6 +98,20 @@ def test_redirect_checks_columns_that_are_not_read():
     scheme = Json("id int, n int", bad_records_action="redirect", bad_record_path="rejects")
     assert read(scheme, DIRTY, "id int").rows == [(1,), (4,)]
     assert read_file(scheme, BytesFile(DIRTY.encode()), Fields()).table.num_rows == 2
+
+
+def test_the_policy_can_be_replaced():
+    strict = Json("id int, n int")
+    lenient = strict.with_policy(BadRecordPolicy(Action.IGNORE))
+    assert read(lenient, DIRTY, "id int").rows == [(1,), (4,)]
+    assert strict.policy.stops_at_first
+
+
+def test_a_redirect_file_starts_with_the_header_lines():
+    options = {"bad_records_action": "redirect", "bad_record_path": "rejects"}
+    scheme, file = Json("a int", text_skip_headerlines=1, **options), BytesFile(b"title\n?\n")
+    findings, _ = scheme.read(file, Span(6, 8), Request(scheme.declared), Counter())
+    assert (findings.header, findings.extension) == (b"title\n", ".json")
 
 
 def test_an_error_in_a_later_split_has_its_true_line():

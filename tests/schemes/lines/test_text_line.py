@@ -7,7 +7,7 @@ import pytest
 
 from headrace import DataError, ProgrammingError
 from headrace.core.fields import Fields
-from headrace.schemes.lines import TextLine
+from headrace.schemes.lines import TextLine, base
 from support.files import BytesFile, read_file, write_file
 
 LINES = [f"line {number} é" for number in range(30_000)]
@@ -37,6 +37,11 @@ def test_python_reads_what_is_written(name, module):
     assert module.decompress(written(f"org.apache.hadoop.io.compress.{name}Codec").data) == TEXT
 
 
+def test_gzip_under_another_name_is_named():
+    with pytest.raises(DataError, match="holds gzip data"):
+        lines(gzip.compress(b"a"), "x.txt")
+
+
 def test_a_snappy_block_may_have_several_chunks():
     chunks = [pa.compress(part, "snappy", asbytes=True) for part in (b"a\nb", b"c\n")]
     block = (5).to_bytes(4) + b"".join(len(chunk).to_bytes(4) + chunk for chunk in chunks)
@@ -55,6 +60,12 @@ def test_invalid_bytes_are_bad_records():
 def test_what_would_not_read_back_is_refused(value):
     with pytest.raises(DataError, match='"s"'):
         write_file(TextLine(), "s string", pa.record_batch({"s": ["a", value]}))
+
+
+def test_a_row_past_the_record_limit_is_not_written(monkeypatch):
+    monkeypatch.setattr(base, "MAX_RECORD_BYTES", 3)
+    with pytest.raises(DataError, match="longer than the limit"):
+        write_file(TextLine(), "s string", pa.record_batch({"s": ["abc", "abcd"]}))
 
 
 def test_only_one_text_field_can_be_written():
