@@ -1,4 +1,4 @@
-"""Tests ORC's bloom filters."""
+"""Tests ORC's bloom filters, of the UTF-8 kind. The older kind has had several layouts."""
 
 import math
 import struct
@@ -17,12 +17,10 @@ _MOST_HASHES = 64
 def might_contain(serialized: bytes, scale: int, value: Any) -> bool:
     """False only if the value was never added. `scale` is that of a DECIMAL column."""
     bloom = proto.BloomFilter.FromString(serialized)
-    bits = bloom.bits or struct.pack(f"<{len(bloom.words)}Q", *bloom.words)
     hashes = _hashes(value, scale)
-    if not bits or not hashes:
+    if not (bloom.bits and hashes and bloom.hashes <= _MOST_HASHES):
         return True
-    tests = min(bloom.hashes, _MOST_HASHES)
-    return any(_is_set(bits, tests, each) for each in hashes)
+    return any(_is_set(bloom.bits, bloom.hashes, each) for each in hashes)
 
 
 def _is_set(bits: bytes, tests: int, hashed: int) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -47,6 +47,7 @@ class Column:
     name: str = ""  # Within a struct.
     children: tuple["Column", ...] = ()
     scalar: DataType | None = None
+    is_listed: bool = False  # Within a list or map, so it may have more values than there are rows.
 
     @cached_property
     def type(self) -> DataType:
@@ -95,7 +96,7 @@ def column_tree(serialized: tuple[bytes, ...]) -> Column:
     entries = [proto.Type.FromString(each) for each in serialized]
     numbers = iter(range(len(entries)))
 
-    def column(number: int, name: str, depth: int) -> Column:
+    def column(number: int, name: str, depth: int, is_listed: bool) -> Column:
         if next(numbers, None) != number:
             raise ValueError("its types do not form a tree")
         if depth > MAX_NESTING:
@@ -106,10 +107,12 @@ def column_tree(serialized: tuple[bytes, ...]) -> Column:
         names += [name] * count.get(entry.kind, 0)
         if len(names) != len(entry.subtypes):
             raise ValueError("its types do not form a tree")
-        children = (column(*child, depth + 1) for child in zip(entry.subtypes, names, strict=True))
-        return Column(number, entry.kind, name, tuple(children), _scalar_type(entry))
+        lists = is_listed or entry.kind in (Kind.LIST, Kind.MAP)
+        pairs = zip(entry.subtypes, names, strict=True)
+        children = tuple(column(*pair, depth + 1, lists) for pair in pairs)
+        return Column(number, entry.kind, name, children, _scalar_type(entry), is_listed)
 
-    root = column(0, "", 0)
+    root = column(0, "", 0, False)
     if root.kind != Kind.STRUCT:
         raise NotSupportedError(f"Its rows are {root.type}, where a table needs a struct.")
     return root
@@ -159,7 +162,7 @@ def select(column: Column, name: str, wanted: DataType, layout: DataType) -> Col
         scalar = wanted
     elif column.kind == Kind.CHAR and not isinstance(wanted, types.CharType):
         scalar = types.STRING
-    return Column(column.id, column.kind, name, children, scalar)
+    return replace(column, name=name, children=children, scalar=scalar)
 
 
 def _members(struct: Column, wanted: StructType, layout: DataType) -> Iterator[Column]:

@@ -106,8 +106,8 @@ def _small_file(parts: list[_Part], streams: Streams, tail: Tail) -> bytes:
             stripe.encodings.append(encoding)
         own = [(kind, streams.data.get((part.source, kind))) for kind in part.streams]
         if part.zero_seconds:
-            zeros = _zeros(streams.most_values, encoding.kind)
-            own.append((StreamKind.DATA, streams.compression.frame(zeros)))
+            seconds = zeros(streams.most_values, encoding.kind)
+            own.append((StreamKind.DATA, streams.compression.frame(seconds)))
         for kind, data in own:
             if data is not None:
                 stripe.streams.add(kind=kind, column=number, length=len(data))
@@ -125,7 +125,8 @@ def _small_file(parts: list[_Part], streams: Streams, tail: Tail) -> bytes:
     return b"".join([MAGIC, *pieces, stripe_footer, tail.serialize(footer, streams.compression)])
 
 
-def _zeros(least: int, encoding: int) -> bytes:
+def zeros(least: int, encoding: int) -> bytes:
+    """A stream of at least that many integers, all 0."""
     run, length = (b"\xc1\xff\0\0", 512) if encoding == Encoding.DIRECT_V2 else (b"\x7f\0\0", 130)
     return run * (least // length + 1)
 

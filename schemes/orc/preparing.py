@@ -62,7 +62,7 @@ def _parts(array: pa.Array, data_type: DataType) -> list[pa.Array]:
     if isinstance(data_type, UnionType):
         return nested.union_parts(array)[1]
     items = nested.list_parts(array)[1]
-    return items.flatten() if isinstance(data_type, MapType) else [items]
+    return [items.field(0), items.field(1)] if isinstance(data_type, MapType) else [items]
 
 
 def _prepared(

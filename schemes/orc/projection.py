@@ -1,6 +1,5 @@
 """How a file's columns become the fields that a reader asked for."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -19,7 +18,6 @@ from headrace.schemes.orc.columns import (
     match_members,
     select,
 )
-from headrace.schemes.orc.proto import Kind
 
 _Result = tuple[pa.RecordBatch, dict[str, np.ndarray]]
 
@@ -37,8 +35,7 @@ class Projection:
 
     @cached_property
     def listed_timestamps(self) -> list[Column]:
-        """The timestamp columns that may have more values than the file has rows."""
-        return list(_listed_timestamps(self.root, False))
+        return [each for each in self.columns if each.is_listed and each.kind in TIMESTAMP_KINDS]
 
     def apply(self, decoded: pa.StructArray) -> _Result:
         """The fields and the event columns, from what `root` decodes to."""
@@ -83,10 +80,3 @@ def project(
     children = [replace(root.children[EVENT_NAMES.index(name)], name=name) for name in events]
     children += [table] if table.children else []
     return Projection(replace(root, children=tuple(children)), table, fields, events)
-
-
-def _listed_timestamps(column: Column, listed: bool) -> Iterator[Column]:
-    if listed and column.kind in TIMESTAMP_KINDS:
-        yield column
-    for child in column.children:
-        yield from _listed_timestamps(child, listed or column.kind in (Kind.LIST, Kind.MAP))

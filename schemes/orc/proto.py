@@ -39,7 +39,6 @@ class StreamKind(IntEnum):
     DICTIONARY_DATA = 3
     SECONDARY = 5
     ROW_INDEX = 6
-    BLOOM_FILTER = 7
     BLOOM_FILTER_UTF8 = 8
 
 
@@ -90,7 +89,7 @@ _MESSAGES = {
     "RowIndex": "entries RowIndexEntry* 1",
     "RowIndexEntry": "positions uint64+ 1, statistics bytes 2",
     "BloomFilterIndex": "filters bytes* 1",
-    "BloomFilter": "hashes uint32 1, words fixed64* 2, bits bytes 3",
+    "BloomFilter": "hashes uint32 1, bits bytes 3",
 }
 
 

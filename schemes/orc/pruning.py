@@ -11,7 +11,7 @@ from headrace.core.types import DecimalType
 from headrace.schemes.orc import bloom
 from headrace.schemes.orc.columns import Column
 from headrace.schemes.orc.proto import StreamKind
-from headrace.schemes.orc.statistics import bloom_streams, column_statistics
+from headrace.schemes.orc.statistics import column_statistics, trusts_bloom_filter
 from headrace.schemes.orc.stripes import OpenStripe
 from headrace.schemes.orc.tail import Tail
 
@@ -39,23 +39,23 @@ class Pruner:
 
         return self._might_match(stored)
 
-    def row_groups(self, stripe: OpenStripe, rows: int) -> list[range]:
+    def row_groups(self, stripe: OpenStripe) -> list[range]:
         """The runs of row groups that are worth reading."""
-        stride, blooms = self._tail.footer.stride, self._bloom_streams()
-        keys = [(column.id, StreamKind.ROW_INDEX.value) for column in self._columns.values()]
-        keys += [(self._columns[path].id, kind) for path in blooms for kind in blooms[path]]
-        stripe.load_indexes(keys[len(self._columns) :] if stripe.groups == 1 else keys)
+        stride, blooms = self._tail.footer.stride, self._bloom_paths()
+        keys = [(self._columns[path].id, StreamKind.BLOOM_FILTER_UTF8) for path in blooms]
+        if stripe.groups > 1:
+            keys += [(column.id, StreamKind.ROW_INDEX) for column in self._columns.values()]
+        stripe.load_indexes(keys)
 
         def stored(group: int, path: Path, column: Column) -> ColumnStatistics:
             found = ColumnStatistics()
             if index := stripe.index(column):
-                group_rows = min(stride, rows - group * stride)
-                found = self._statistics(index[group].statistics, path, group_rows)
-            for kind in blooms.get(path, ()):
-                if filters := stripe.index(column, kind):
-                    scale = column.scalar.scale if isinstance(column.scalar, DecimalType) else 0
-                    test = partial(bloom.might_contain, filters[group], scale)
-                    return replace(found, might_contain=test)
+                rows = min(stride, stripe.rows - group * stride)
+                found = self._statistics(index[group].statistics, path, rows)
+            if path in blooms and (filters := stripe.index(column, StreamKind.BLOOM_FILTER_UTF8)):
+                scale = column.scalar.scale if isinstance(column.scalar, DecimalType) else 0
+                test = partial(bloom.might_contain, filters[group], scale)
+                return replace(found, might_contain=test)
             return found
 
         def keeps(group: int) -> bool:
@@ -83,12 +83,13 @@ class Pruner:
         column, wanted = self._columns[path], self._types[path]
         return column_statistics(serialized, column, wanted, rows, self._tail)
 
-    def _bloom_streams(self) -> dict[Path, tuple[int, ...]]:
+    def _bloom_paths(self) -> set[Path]:
         return {
-            leaf.path: bloom_streams(self._columns[leaf.path], self._types[leaf.path], self._tail)
+            leaf.path
             for leaf in leaves(self._predicate)
-            if leaf.path in self._columns
-            and (isinstance(leaf, In) or (isinstance(leaf, Compare) and leaf.operator == "="))
+            if (isinstance(leaf, In) or (isinstance(leaf, Compare) and leaf.operator == "="))
+            and leaf.path in self._columns
+            and trusts_bloom_filter(self._columns[leaf.path], self._types[leaf.path], self._tail)
         }
 
 

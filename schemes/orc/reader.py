@@ -4,7 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, cast
 
@@ -23,9 +23,10 @@ from headrace.schemes.orc.columns import EVENT_NAMES, Column, column_tree
 from headrace.schemes.orc.compression import LZO, Compression
 from headrace.schemes.orc.decoding import Streams, decode
 from headrace.schemes.orc.fetching import Fetcher, Merging
+from headrace.schemes.orc.guards import check_streams, guarded_streams
 from headrace.schemes.orc.projection import Projection, project
 from headrace.schemes.orc.pruning import Pruner
-from headrace.schemes.orc.statistics import column_statistics, decoded_bytes
+from headrace.schemes.orc.statistics import column_statistics, decoded_bytes, parse_statistics
 from headrace.schemes.orc.stripes import OpenStripe, Stripe
 from headrace.schemes.orc.tail import Tail
 from headrace.schemes.scheme import InputFile, Span
@@ -180,39 +181,41 @@ class OrcReader:
         counts: Counter[str],
     ) -> Iterator[Rows]:
         stride, compression = self._tail.footer.stride, self._tail.compression
-        opened = OpenStripe(stripe, fetcher, compression, stride)
-        everything = range(opened.groups)
-        pieces = pruner.row_groups(opened, stripe.rows) if pruner and stride else [everything]
+        opened, columns = OpenStripe(stripe, fetcher, compression, stride), projection.columns
+        pieces = self._pieces(stripe, opened, projection, pruner)
         counts["stripes_read" if pieces else "stripes_skipped"] += 1
-        if pieces and opened.groups > 1:
-            pieces = self._bounded(pieces, stripe, projection)
-            if pieces != [everything] and (
-                compression.kind == LZO or not opened.can_cut(projection.columns)
-            ):
-                pieces = [everything]
+        if not pieces:
+            return
+        is_whole = pieces == [range(opened.groups)]
+        data = opened.whole(columns) if is_whole else opened.fetch(guarded_streams(columns))
+        statistics = self._statistics(stripe) or self._statistics(None)
+        check_streams(columns, data, opened, statistics, self._tail)
+        listed = (parse_statistics(statistics, each) for each in projection.listed_timestamps)
+        most_values = max([stripe.rows, *(each.values for each in listed)])
         for groups in pieces:
-            if groups == everything:
-                rows, data = stripe.rows, opened.whole(projection.columns)
-            else:
+            streams = Streams(stripe.rows, data, compression, opened.footer, most_values)
+            if not is_whole:
                 rows = min(groups.stop * stride, stripe.rows) - groups.start * stride
-                data = opened.cut(projection.columns, groups)
-            most_values = max(rows, self._most_values(projection.listed_timestamps, stripe))
-            held = compression if groups == everything else Compression()
-            streams = Streams(rows, data, held, opened.footer, most_values)
+                cut = opened.cut(columns, groups)
+                streams = replace(streams, rows=rows, data=cut, compression=Compression())
             decoded = decode(projection.root, streams, self._tail)
-            counts["rows_read"] += rows
+            counts["rows_read"] += streams.rows
             yield Rows(stripe.first_row + groups.start * stride, *projection.apply(decoded))
 
-    def _bounded(self, pieces: list[range], stripe: Stripe, projection: Projection) -> list[range]:
+    def _pieces(
+        self, stripe: Stripe, opened: OpenStripe, projection: Projection, pruner: Pruner | None
+    ) -> list[range]:
+        """The ranges of row groups that are decoded, each into one batch."""
+        everything = [range(opened.groups)]
+        pieces = pruner.row_groups(opened) if pruner and self._tail.footer.stride else everything
+        if not pieces or opened.groups == 1:
+            return pieces
+        if self._tail.compression.kind == LZO:  # Only Arrow decompresses that at speed.
+            return everything
         size = decoded_bytes(projection.root, self._statistics(stripe), stripe.rows)
-        step = max(1, -(-stripe.rows // self._tail.footer.stride) * _BATCH_BYTES // max(1, size))
-        return [each[at : at + step] for each in pieces for at in range(0, len(each), step)]
-
-    def _most_values(self, columns: Sequence[Column], stripe: Stripe) -> int:
-        if not columns:
-            return 0
-        stored = self._statistics(stripe) or self._statistics(None)
-        return max(proto.Statistics.FromString(stored[column.id]).values for column in columns)
+        step = max(1, opened.groups * _BATCH_BYTES // max(1, size))
+        pieces = [each[at : at + step] for each in pieces for at in range(0, len(each), step)]
+        return pieces if pieces != everything and opened.can_cut(projection.columns) else everything
 
     def _statistics(self, stripe: Stripe | None) -> Sequence[bytes]:
         """By column number; empty if the writer kept none."""

@@ -1,4 +1,4 @@
-"""Drops the first values of a run-length encoded stream.
+"""Decodes the start of a run-length encoded stream, mostly to drop its first values.
 
 A row group starts in the middle of a run. Only that run is decoded here, and its remaining values
 are written back as literals in front of the untouched rest.
@@ -37,11 +37,23 @@ def drop_bits(data: bytes, whole_bytes: int, bits: int) -> bytes:
     data = drop_bytes(data, whole_bytes)
     if not bits:
         return data
+    shifted = np.packbits(np.unpackbits(np.frombuffer(all_bytes(data), np.uint8))[bits:])
+    return _byte_literals(shifted.tobytes())
+
+
+def all_bytes(data: bytes) -> bytearray:
     source, decoded = BytesIO(data), bytearray()
     while source.tell() < len(data):
         decoded.extend(_byte_run(source))
-    shifted = np.packbits(np.unpackbits(np.frombuffer(decoded, np.uint8))[bits:])
-    return _byte_literals(shifted.tobytes())
+    return decoded
+
+
+def lengths(data: bytes, count: int, version: int) -> list[int]:
+    """The unsigned integers of a stream's first runs: at least `count`, if it has that many."""
+    source, values = BytesIO(data), list[int]()
+    while len(values) < count and source.tell() < len(data):
+        values += (_run_v2 if version == 2 else _run_v1)(source, False)
+    return values
 
 
 def _after(count: int, next_run: Callable[[], list[int]]) -> list[int]:

@@ -72,7 +72,7 @@ def _probability(name: str, value: object) -> float:
 
 
 _codec = partial(options.choice, choices=_CODECS)
-_stride = partial(options.integer, least=0, most=2**31 - 1)
+_stride = partial(options.integer, least=0, most=100_000_000)
 # A chunk's header has 23 bits for its length, and buffers are whole multiples of 64 KiB.
 _buffer = partial(options.integer, least=1, most=(8 << 20) - (64 << 10))
 

@@ -14,7 +14,7 @@ from headrace.core.statistics import ColumnStatistics
 from headrace.core.types import CharType, DataType, DecimalType
 from headrace.schemes.orc import proto, times
 from headrace.schemes.orc.columns import TIMESTAMP_KINDS, Column
-from headrace.schemes.orc.proto import Kind, StreamKind
+from headrace.schemes.orc.proto import Kind
 from headrace.schemes.orc.tail import Tail
 
 _UNKNOWN = None, None
@@ -43,33 +43,33 @@ def column_statistics(
     return ColumnStatistics(low, high, has_null, stored.values > 0, has_nan, padded)
 
 
-def bloom_streams(column: Column, wanted: DataType, tail: Tail) -> tuple[int, ...]:
-    """The kinds of bloom filter that can be asked about the column, best first."""
+def parse_statistics(statistics: Sequence[bytes], column: Column) -> Any:
+    """One column's entry, from those of a file or stripe. It is blank if there are none."""
+    return proto.Statistics.FromString(statistics[column.id] if statistics else b"")
+
+
+def trusts_bloom_filter(column: Column, wanted: DataType, tail: Tail) -> bool:
+    """Whether the column's filter, if it has one, can be asked about values of type `wanted`."""
     if tail.footer.writer == proto.CPP_WRITER:
-        # Before 1.7.1 it hashed numbers wrongly; and it adds the wrong bytes of a TINYINT.
+        # Before 1.7.1 it hashed numbers wrongly. Its filters of TINYINT are not relied on either.
         version = tuple(map(int, re.findall(rb"\d+", tail.footer.software_version)))
         if version < (1, 7, 1) or column.kind == Kind.BYTE:
-            return ()
+            return False
     elif tail.footer.writer != proto.JAVA_WRITER:
-        return ()
-    if column.kind == Kind.CHAR:
-        return ()
-    stored = column.type
-    for family in (types.INTEGERS, types.FLOATS, (types.DATE,)):
-        if stored in family and wanted in family:
-            return StreamKind.BLOOM_FILTER_UTF8, StreamKind.BLOOM_FILTER
-    # The first kind hashed text in the writer's own character set.
-    both = (stored, wanted)
-    if all(isinstance(each, DecimalType) for each in both) or all(map(_is_unpadded_text, both)):
-        return (StreamKind.BLOOM_FILTER_UTF8,)
-    return ()
+        return False
+    both = column.type, wanted
+    return (
+        any(set(both) <= {*family} for family in (types.INTEGERS, types.FLOATS, [types.DATE]))
+        or all(isinstance(each, DecimalType) for each in both)
+        or (column.kind != Kind.CHAR and all(map(_is_unpadded_text, both)))
+    )
 
 
 def decoded_bytes(column: Column, statistics: Sequence[bytes], rows: int) -> int:
     """About how much memory a column takes in Arrow."""
     total = 0
     for part in column.walk():
-        stored = proto.Statistics.FromString(statistics[part.id] if statistics else b"")
+        stored = parse_statistics(statistics, part)
         values = max(rows, stored.values)
         if part.kind == Kind.BINARY or types.is_text(part.scalar or types.VOID):
             lengths = stored.strings.sum + stored.binaries.sum

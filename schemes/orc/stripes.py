@@ -70,6 +70,7 @@ class OpenStripe:
     ) -> None:
         self._fetcher = fetcher
         self._compression = compression
+        self.rows = stripe.rows
         self.groups = -(-stripe.rows // stride) if stride else 1
         end = stripe.offset + stripe.length
         stored = fetcher.read(end - stripe.footer_length, end)
@@ -82,12 +83,17 @@ class OpenStripe:
         if start > end:
             raise ValueError("a stream lies outside its stripe")
 
+    def fetch(self, keys: Iterable[Key]) -> dict[Key, Bytes]:
+        """Those of the streams that the stripe has, still compressed."""
+        places = {key: self._places[key] for key in keys if key in self._places}
+        found = self._fetcher.read_all(places.values())
+        return {key: found[place] for key, place in places.items()}
+
     def whole(self, columns: Iterable[Column]) -> dict[Key, Bytes]:
-        """The columns' streams, still compressed."""
-        return self._fetch((column.id, kind) for column in columns for kind in DATA_STREAMS)
+        return self.fetch((column.id, kind) for column in columns for kind in DATA_STREAMS)
 
     def load_indexes(self, keys: Iterable[Key]) -> None:
-        for key, stored in self._fetch(key for key in keys if key not in self._indexes).items():
+        for key, stored in self.fetch(key for key in keys if key not in self._indexes).items():
             data = self._compression.decompress(stored)
             if key[1] == StreamKind.ROW_INDEX:
                 entries = proto.RowIndex.FromString(data).entries
@@ -130,11 +136,6 @@ class OpenStripe:
     @property
     def _offset_count(self) -> int:
         return 1 if self._compression.kind == NONE else 2
-
-    def _fetch(self, keys: Iterable[Key]) -> dict[Key, Bytes]:
-        places = {key: self._places[key] for key in keys if key in self._places}
-        found = self._fetcher.read_all(places.values())
-        return {key: found[place] for key, place in places.items()}
 
     def _codings(self, column: Column) -> dict[int, _Coding]:
         codings = _CODINGS[column.kind]

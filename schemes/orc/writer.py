@@ -27,6 +27,7 @@ from headrace.schemes.orc.tail import Tail
 from headrace.schemes.orc.unwrapping import unwrapped, wrapped_blooms
 
 _BUFFER_UNIT = 64 << 10
+_ONE_GROUP = 2**31 - 1  # A stride of 0 asks for no index, which Arrow cannot leave out.
 _DICTIONARY_THRESHOLD = 0.8  # Of distinct strings, as in Hive.
 _LONGEST_BOUND = 256  # Characters of a string that the statistics keep.
 _LAST_CHARACTER = "\U0010ffff"
@@ -77,7 +78,7 @@ class OrcWriter:
             compression=settings.compression.replace("none", "uncompressed"),
             stripe_size=settings.stripe_bytes,
             compression_block_size=-(-settings.buffer_bytes // _BUFFER_UNIT) * _BUFFER_UNIT,
-            row_index_stride=settings.stride,
+            row_index_stride=settings.stride or _ONE_GROUP,
             dictionary_key_size_threshold=_DICTIONARY_THRESHOLD,
             bloom_filter_columns=wrapped_blooms(fields, blooms) if wrap else blooms,
             bloom_filter_fpp=settings.bloom_fpp,

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyorc
 import pytest
 
 from headrace import DataError, Error, NotSupportedError
-from headrace.schemes.orc import OrcFile
+from headrace.schemes.orc import OrcFile, proto
+from headrace.schemes.orc.proto import StreamKind
 from headrace.schemes.orc.reader import OrcReader
 from support.files import BytesFile, read_file
 from support.orc import arrow_file, hinted, java_file, orc_file, read_rows
@@ -36,6 +38,30 @@ def test_a_changed_byte_never_brings_out_a_library_error():
     assert named > 100
 
 
+@pytest.mark.parametrize("count", [12, 2000])
+@pytest.mark.parametrize(
+    ("kind", "value", "stream"),
+    [
+        ("binary", b"abc", StreamKind.LENGTH),
+        ("array<int>", [1], StreamKind.LENGTH),
+        ("uniontype<int,string>", "x", StreamKind.DATA),
+    ],
+)
+def test_a_damaged_length_or_tag_is_an_error_and_no_crash(kind, value, stream, count):
+    rows = [(value,)] * count
+    file = orc_file(f"x {kind}", rows, {"orc.compress": "none"})
+    (stripe,) = OrcReader.of(file).stripes
+    end = stripe.offset + stripe.length
+    start = stripe.offset
+    for each in proto.StripeFooter.FromString(file.data[end - stripe.footer_length : end]).streams:
+        if (each.column, each.kind) == (1, stream):
+            break
+        start += each.length
+    damaged = file.data[:start] + b"\x3f\x3f" + file.data[start + 2 :]
+    with pytest.raises(DataError, match=r"bad\.orc is damaged"):
+        read_rows(BytesFile(damaged, "bad.orc"))
+
+
 def test_another_format_is_named():
     text = BytesFile(b"id,name\n1,ann\n" * 10, "a.csv")
     with pytest.raises(DataError, match=r"a\.csv is damaged, truncated or not an ORC file"):
@@ -45,8 +71,6 @@ def test_another_format_is_named():
 
 
 def test_rows_that_are_not_structs_are_refused():
-    import pyorc
-
     stream = io.BytesIO()
     pyorc.Writer(stream, "int").close()
     with pytest.raises(NotSupportedError, match="struct"):

@@ -1,0 +1,64 @@
+"""Checks the streams that the ORC library trusts blindly, and crashes on when they are damaged."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from headrace.core import types
+from headrace.schemes.orc import proto, runs
+from headrace.schemes.orc.columns import Column
+from headrace.schemes.orc.compression import Bytes
+from headrace.schemes.orc.decoding import Streams, decode, zeros
+from headrace.schemes.orc.proto import Encoding, Kind, StreamKind
+from headrace.schemes.orc.statistics import parse_statistics
+from headrace.schemes.orc.stripes import Key, OpenStripe
+from headrace.schemes.orc.tail import Tail
+
+_FEW = 512  # Up to this many lengths are decoded sooner than Arrow opens a file.
+_SLACK = 1 << 29  # A total of lengths that the library can allocate, whatever the statistics say.
+_NUMBERS = Column(0, Kind.STRUCT, "", (Column(1, Kind.LONG, "n", scalar=types.BIGINT),))
+
+
+def guarded_streams(columns: Sequence[Column]) -> list[Key]:
+    return [(c.id, StreamKind.DATA if c.kind == Kind.UNION else StreamKind.LENGTH) for c in columns]
+
+
+def check_streams(
+    columns: Sequence[Column],
+    data: Mapping[Key, Bytes],
+    stripe: OpenStripe,
+    statistics: Sequence[bytes],
+    tail: Tail,
+) -> None:
+    """Raises a ValueError for a union's tag or a length that cannot be right."""
+    for column, key in zip(columns, guarded_streams(columns), strict=True):
+        if key not in data:
+            continue
+        if column.kind == Kind.UNION:
+            tags = runs.all_bytes(tail.compression.decompress(data[key]))
+            if np.frombuffer(tags, np.uint8).max(initial=0) >= len(column.children):
+                raise ValueError(f'column "{column.name}" names a member that its union lacks')
+            continue
+        own = parse_statistics(statistics, column)
+        encoding = stripe.footer.encodings[column.id]
+        count = own.values if column.is_listed else stripe.rows
+        if encoding.kind in (Encoding.DICTIONARY, Encoding.DICTIONARY_V2):
+            count = encoding.dictionary_size
+        stated = own.strings.sum + own.binaries.sum
+        stated += sum(parse_statistics(statistics, child).values for child in column.children)
+        if count > _SLACK or _total(data[key], count, encoding.kind, tail) > _SLACK + 4 * stated:
+            raise ValueError(f'column "{column.name}" has impossible lengths')
+
+
+def _total(stored: Bytes, count: int, encoding: int, tail: Tail) -> float:
+    """About the sum of the first `count` lengths, or of all if there are fewer."""
+    version = 2 if encoding >= Encoding.DIRECT_V2 else 1
+    if count <= _FEW:
+        return sum(map(abs, runs.lengths(tail.compression.decompress(stored), count, version)))
+    # Arrow reads only signed numbers. That garbles lengths, but keeps their size.
+    direct = Encoding.DIRECT_V2 if version == 2 else Encoding.DIRECT
+    padded = b"".join([stored, tail.compression.frame(zeros(count, direct))])
+    footer = proto.StripeFooter(encodings=[{"kind": Encoding.DIRECT}, {"kind": direct}])
+    streams = Streams(count, {(1, StreamKind.DATA): padded}, tail.compression, footer, 0)
+    numbers = decode(_NUMBERS, streams, tail).field(0).to_numpy()
+    return float(np.abs(numbers, dtype=np.float64).sum())
