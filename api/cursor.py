@@ -158,7 +158,7 @@ class _Stream:
         self._result = result
         self._types = [column.type for column in result.columns]
         self._source = result.batches()
-        self._batch = pa.RecordBatch.from_pylist([], self.schema)
+        self._batch = pa.record_batch([])
         self._taken = 0  # Rows of the batch.
         self._converted: list[Row] = []  # The next rows of the batch, last first.
         self._failure: Error | None = None

@@ -142,6 +142,8 @@ class Connection:
     def close(self) -> None:
         for cursor in list(self._cursors):
             cursor.close()
+        if self._session:
+            self._session.close()
         self._session = None
 
     def __enter__(self) -> Self:

@@ -23,12 +23,13 @@ def database_folder(session: Session, database: Database) -> str:
     return join(session.warehouse, "" if is_default else _folder_name(database.name) + ".db")
 
 
-def claim_folder(session: Session, name: Name) -> str:
+def claim_folder(session: Session, name: Name, temporary: bool) -> str:
     """Makes a new folder for a managed table, so that DROP deletes nothing that was there before.
 
     A renamed table keeps its folder, so the usual name may be taken.
     """
-    home = session.path(database_folder(session, session.catalog.database(name.database)))
+    database = session.catalog.database(name.database)
+    home = session.path((temporary and session.scratch) or database_folder(session, database))
     usual = join(home, _folder_name(name.table))
     if not is_local(usual):  # An object store cannot make a folder exclusively.
         session.storage.make_folder(folder := f"{usual}-{secrets.token_hex(4)}")

@@ -1,5 +1,8 @@
 """What one user's statements share, and the one place where names and paths are resolved."""
 
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,11 +11,13 @@ from headrace.core.errors import ProgrammingError
 from headrace.core.settings import Settings
 from headrace.sql.ddl.statements import Query
 from headrace.taps.catalog.catalog import Catalog
-from headrace.taps.catalog.entries import DEFAULT_DATABASE, Name, Table, View
+from headrace.taps.catalog.entries import DEFAULT_DATABASE, Database, Name, Table, View
+from headrace.taps.catalog.overlay import Overlay
+from headrace.taps.catalog.sqlite import SqliteCatalog
 from headrace.taps.catalog.table_taps import tap_of
 from headrace.taps.hfs import Hfs
 from headrace.taps.partition_tap import PartitionTap
-from headrace.taps.paths import absolute
+from headrace.taps.paths import absolute, is_within
 from headrace.taps.storage import Storage
 
 if TYPE_CHECKING:
@@ -40,6 +45,8 @@ class Session:
         self.variables: dict[str, str] = {}  # hivevar:NAME
         self.other_settings: dict[str, str] = {}  # Those of Hive and its kin.
         self.initial_settings, self.storage = Settings(), Storage()
+        self._lasting = catalog
+        self.scratch: str | None = None  # Holds the temporary tables.
         self._options = options
         self._check_path = check_path
         if options is not None:
@@ -57,9 +64,28 @@ class Session:
 
     def path(self, text: str) -> str:
         path = absolute(text)
-        if self._check_path:
+        if self._check_path and not (self.scratch and is_within(path, self.scratch)):
             self._check_path(path)
         return path
+
+    def catalog_for(self, name: Name, temporary: bool) -> Catalog:
+        """Where a new table or view of that name goes."""
+        self._lasting.database(name.database)
+        if not temporary:
+            return self._lasting
+        if not isinstance(self.catalog, Overlay):
+            self.scratch = tempfile.mkdtemp(prefix="headrace-session-")
+            self._remove_scratch = weakref.finalize(self, shutil.rmtree, self.scratch, True)
+            self.catalog = Overlay(SqliteCatalog(self.scratch), self._lasting)
+        self.catalog.temporary.create_database(Database(name.database))
+        return self.catalog.temporary
+
+    def is_temporary(self, name: Name) -> bool:
+        return isinstance(self.catalog, Overlay) and bool(self.catalog.temporary.find(name))
+
+    def close(self) -> None:
+        if self.scratch:
+            self._remove_scratch()
 
     def name(self, parts: Sequence[str], database: str | None = None) -> Name:
         if len(parts) > 2:
@@ -80,7 +106,7 @@ class Session:
     def tap(self, table: Table, static: Sequence[str] = ()) -> Hfs | PartitionTap:
         if self._check_path and table.partition_columns:
             for partition in self.catalog.partitions(table):
-                self._check_path(partition.location)
+                self.path(partition.location)
         return self.checked(tap_of(self.catalog, table, self.storage, static))
 
     def checked(self, tap: Hfs | PartitionTap) -> Hfs | PartitionTap:
@@ -89,27 +115,34 @@ class Session:
             self.path(path)
         return tap
 
-    def bind(self, query: Query, within: tuple[Name, ...] = ()) -> "Plan":
-        """`within` names a view that is being defined, which its query must not reach."""
+    def bind(self, query: Query, view: Name | None = None, lasting: bool = False) -> "Plan":
+        """`view` is one that the query defines, and so must not reach. A `lasting` one may
+        read nothing temporary.
+        """
         from headrace.sql.binding import bind
 
-        tables = self._lookup(self.database, within)
+        tables = self._lookup(self.database, (view,) if view else (), lasting)
         return bind(
             query.text, tables, self.functions, query.parameters, self.settings, self.database
         )
 
-    def _lookup(self, database: str, within: tuple[Name, ...]) -> Callable[[Sequence[str]], Any]:
+    def _lookup(
+        self, database: str, within: tuple[Name, ...], lasting: bool
+    ) -> Callable[[Sequence[str]], Any]:
         from headrace.sql import binding
 
         def find(parts: Sequence[str]) -> Any:
             name = self.name(parts, database)
             if name in within:
                 raise ProgrammingError(f'The view "{name}" would read itself.')
+            if lasting and self.is_temporary(name):
+                raise ProgrammingError(f'"{name}" is temporary: only a TEMPORARY view can read it.')
             entry = self.catalog.entry(name)
             if isinstance(entry, Table):
                 return self.tap(entry).resolved()
             columns = tuple(column.name for column in entry.columns)
-            return binding.View(entry.query, columns, self._lookup(entry.database, (*within, name)))
+            tables = self._lookup(entry.database, (*within, name), lasting)
+            return binding.View(entry.query, columns, tables, name=str(name))
 
         return find
 

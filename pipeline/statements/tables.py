@@ -33,19 +33,21 @@ def already_exists(name: Name) -> ProgrammingError:
 @contextmanager
 def creating(session: Session, statement: s.CreateTable, table: Table) -> Iterator[Table]:
     """Gives the table its folder. It enters the catalog only after the block has filled it."""
-    claimed = None if table.location else locations.claim_folder(session, table.name)
+    name, temporary = table.name, statement.temporary
+    catalog = session.catalog_for(name, temporary)
+    claimed = None if table.location else locations.claim_folder(session, name, temporary)
     created = False
     try:
         table = replace(table, location=claimed or table.location)
         locations.make_if_missing(session, table.location)
         yield table
         looks = table.partition_columns and (statement.finds_partitions or statement.query)
-        created = session.catalog.create(table, partitions.on_disk(session, table) if looks else ())
+        created = catalog.create(table, partitions.on_disk(session, table) if looks else ())
     finally:
         if claimed and not created:
             session.storage.delete_tree(claimed)
     if not (created or statement.if_not_exists):
-        raise already_exists(table.name)
+        raise already_exists(name)
 
 
 def drop(session: Session, statement: s.Drop) -> None:

@@ -14,7 +14,9 @@ def create(session: Session, statement: s.CreateView) -> None:
     if not statement.replace and tables.is_taken(session, name, statement.if_not_exists):
         return
     view = _defined(session, statement)
-    if session.catalog.create(view) or statement.if_not_exists:
+    if session.catalog.find(name) and session.is_temporary(name) != statement.temporary:
+        raise tables.already_exists(name)
+    if session.catalog_for(name, statement.temporary).create(view) or statement.if_not_exists:
         return
     if not statement.replace:
         raise tables.already_exists(name)
@@ -22,7 +24,8 @@ def create(session: Session, statement: s.CreateView) -> None:
 
 
 def alter(session: Session, statement: s.AlterView) -> None:
-    new = _defined(session, s.CreateView(statement.name, statement.query))
+    temporary = session.is_temporary(session.name(statement.name))
+    new = _defined(session, s.CreateView(statement.name, statement.query, temporary=temporary))
     session.catalog.alter(
         new.name,
         lambda old: replace(new, comment=_as_view(old).comment, properties=old.properties),
@@ -33,7 +36,7 @@ def _defined(session: Session, statement: s.CreateView) -> View:
     name = session.name(statement.name)
     if statement.query.parameters:
         raise ProgrammingError("A view is stored as text, so it cannot take parameters.")
-    output = session.bind(statement.query, within=(name,)).output
+    output = session.bind(statement.query, name, lasting=not statement.temporary).output
     named = statement.columns or tuple((column.name.lower(), None) for column in output)
     if len(named) != len(output):
         raise ProgrammingError(

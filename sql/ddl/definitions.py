@@ -25,24 +25,20 @@ _TABLE_CLAUSES = (
 
 def create(reader: Reader) -> s.Statement:
     replace = bool(reader.accept("OR REPLACE"))
-    temporary = reader.accept("TEMPORARY", "TEMP")
+    temporary = bool(reader.accept("TEMPORARY", "TEMP"))
     reader.refuse(*_UNSUPPORTED_OBJECTS, after="CREATE")
     if reader.accept("FUNCTION"):
         return _function(reader)
-    if temporary:
-        raise NotSupportedError(
-            "TEMPORARY tables and views are not supported. Create an ordinary one, and drop it."
-        )
     if reader.accept("VIEW"):
-        return _view(reader, replace)
+        return _view(reader, replace, temporary)
     if replace:
         reader.refuse("TABLE", "EXTERNAL TABLE", after="CREATE OR REPLACE", why="drop it first")
         reader.expect("VIEW")
-    if reader.accept("DATABASE", "SCHEMA"):
+    if not temporary and reader.accept("DATABASE", "SCHEMA"):
         return _database(reader)
     kind = reader.expect("TABLE", "EXTERNAL TABLE", "MANAGED TABLE", "TRANSACTIONAL TABLE")
     if_not_exists = bool(reader.accept("IF NOT EXISTS"))
-    table = s.CreateTable(reader.table_name(), if_not_exists, external=kind == "EXTERNAL TABLE")
+    table = s.CreateTable(reader.table_name(), if_not_exists, kind == "EXTERNAL TABLE", temporary)
     if reader.sees("("):
         table.columns = _columns(reader)
     _table_clauses(reader, table)
@@ -98,7 +94,7 @@ def _database(reader: Reader) -> s.CreateDatabase:
     )
 
 
-def _view(reader: Reader, replace: bool) -> s.CreateView:
+def _view(reader: Reader, replace: bool, temporary: bool) -> s.CreateView:
     def column() -> tuple[str, str | None]:
         return reader.name("a column's name"), clauses.comment(reader)
 
@@ -108,7 +104,9 @@ def _view(reader: Reader, replace: bool) -> s.CreateView:
     comment = clauses.comment(reader)
     properties = clauses.pairs(reader, "property") if reader.accept("TBLPROPERTIES") else {}
     reader.expect("AS")
-    return s.CreateView(name, reader.query(), columns, if_not_exists, replace, comment, properties)
+    return s.CreateView(
+        name, reader.query(), columns, if_not_exists, replace, temporary, comment, properties
+    )
 
 
 def _columns(reader: Reader) -> tuple[Column, ...]:

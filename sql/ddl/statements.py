@@ -62,6 +62,7 @@ class CreateTable(Change):
     name: NameParts
     if_not_exists: bool = False
     external: bool = False
+    temporary: bool = False
     columns: tuple[Column, ...] | None = None  # Empty for `(*)`, and None with no list.
     partition_columns: tuple[Column | str, ...] = ()  # A bare name is one of the columns.
     finds_partitions: bool = False
@@ -81,6 +82,7 @@ class CreateView(Change):
     columns: tuple[tuple[str, str | None], ...] = ()  # Names, with their comments.
     if_not_exists: bool = False
     replace: bool = False
+    temporary: bool = False
     comment: str | None = None
     properties: Mapping[str, str] = field(default_factory=dict)
 

@@ -1,0 +1,79 @@
+"""A session's temporary tables and views, laid over the catalog that all sessions share."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from headrace.core.errors import ProgrammingError
+from headrace.core.predicates import Predicate
+from headrace.taps.catalog.catalog import Catalog
+from headrace.taps.catalog.entries import Database, Name, Partition, Table, View
+
+
+@dataclass(frozen=True)
+class Overlay(Catalog):
+    """`create` makes lasting entries. A temporary one hides any that later takes its name."""
+
+    temporary: Catalog
+    lasting: Catalog
+
+    def database_names(self) -> list[str]:
+        return self.lasting.database_names()
+
+    def find_database(self, name: str) -> Database | None:
+        return self.lasting.find_database(name)
+
+    def table_names(self, database: str) -> list[str]:
+        return sorted({*self.temporary.table_names(database), *self.lasting.table_names(database)})
+
+    def find(self, name: Name) -> Table | View | None:
+        return self.temporary.find(name) or self.lasting.find(name)
+
+    def partitions(self, table: Table, hint: Predicate | None = None) -> Iterator[Partition]:
+        return self._home(table.name).partitions(table, hint)
+
+    def managed_locations(self) -> dict[Name, str]:
+        return self.lasting.managed_locations()
+
+    def check_writable(self, action: str) -> None:
+        self.lasting.check_writable(action)
+
+    def create_database(self, database: Database) -> bool:
+        return self.lasting.create_database(database)
+
+    def alter_database(self, name: str, change: Callable[[Database], Database]) -> None:
+        self.lasting.alter_database(name, change)
+
+    def drop_database(self, name: str) -> None:
+        self.temporary.drop_database(name)
+        self.lasting.drop_database(name)
+
+    def create(self, entry: Table | View, partitions: Iterable[Partition] = ()) -> bool:
+        return self.lasting.create(entry, partitions)
+
+    def alter(self, name: Name, change: Callable[[Table | View], Table | View]) -> None:
+        def checked(old: Table | View) -> Table | View:
+            new = change(old)
+            other = self.lasting if home is self.temporary else self.temporary
+            if new.name != name and other.find(new.name):
+                raise ProgrammingError(f'"{new.name}" already exists.')
+            return new
+
+        home = self._home(name)
+        home.alter(name, checked)
+
+    def drop(self, name: Name) -> None:
+        self._home(name).drop(name)
+
+    def add_partitions(
+        self, table: Table, partitions: Iterable[Partition], must_be_new: bool = False
+    ) -> None:
+        self._home(table.name).add_partitions(table, partitions, must_be_new)
+
+    def move_partition(self, table: Table, partition: Partition) -> None:
+        self._home(table.name).move_partition(table, partition)
+
+    def drop_partitions(self, table: Table, names: Iterable[str]) -> None:
+        self._home(table.name).drop_partitions(table, names)
+
+    def _home(self, name: Name) -> Catalog:
+        return self.temporary if self.temporary.find(name) else self.lasting
