@@ -1,0 +1,39 @@
+from datetime import date
+
+import pytest
+
+
+def test_a_load_reports_what_it_kept_and_takes_defaults_from_the_table(sql):
+    sql.file("in.csv", "Title\nk,day\n1,31/01/2020\n\n2,soon\n3,01/02/2020\n")
+    sql("""CREATE TABLE t (day date) PARTITIONED BY (y int, k int) STORED AS carbondata
+        TBLPROPERTIES ('DATEFORMAT'='dd/MM/yyyy', 'BAD_RECORD_PATH'='{dir}/bad')""")
+    report = sql("""LOAD DATA INPATH '{dir}/in.csv' INTO TABLE t PARTITION (y=2020)
+        OPTIONS ('BAD_RECORDS_ACTION'='REDIRECT', 'SORT_SCOPE'='no_sort')""")
+    assert report == [(2, 1, 2)]
+    assert sql.rows("t") == [(date(2020, 1, 31), 2020, 1), (date(2020, 2, 1), 2020, 3)]
+    assert [file.read_text() for file in sql.dir.glob("bad/*/*.csv")] == ["k,day\n2,soon\n"]
+
+
+def test_files_are_copied_unparsed_into_a_json_table(sql):
+    source = sql.file("in.json", "{a: 1, other: 2}\n")
+    sql("CREATE TABLE t (a int) PARTITIONED BY (k int) ROW FORMAT SERDE 'x.JsonSerDe'")
+    load = "LOAD DATA LOCAL INPATH '{dir}/in.json' INTO TABLE t"
+    assert '"k"' in sql.error(load)
+    assert "HEADER" in sql.error(f"{load} PARTITION (k=1) OPTIONS ('header'='true')")
+    sql(f"{load} PARTITION (k=1)")
+    assert [file.read_text() for file in sql.path.glob("t/k=1/part-*")] == [source.read_text()]
+    assert sql.rows("t") == [(1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ("'SCALE_FACTOR'='301'", "SCALE_FACTOR"),
+        ("'GLOBAL_SORT_PARTITIONS'='few'", "GLOBAL_SORT_PARTITIONS"),
+        ("'Header'='true', 'HEADER'='true'", "HEADER"),
+        ("'DELIMETER'=','", "DELIMETER"),
+    ],
+)
+def test_a_faulty_option_is_named(sql, options, named):
+    sql("CREATE TABLE t (a int)")
+    assert named in sql.error(f"LOAD DATA INPATH '{{dir}}' INTO TABLE t OPTIONS ({options})")

@@ -1,0 +1,88 @@
+"""No statement deletes outside a table's own location."""
+
+import pytest
+
+import headrace
+
+
+@pytest.mark.parametrize("name", ["x[1]", "x*", "x?"])
+def test_a_location_that_looks_like_a_glob_is_taken_literally(sql, name):
+    own, other = sql.file(f"{name}/a.txt", "1\n"), sql.file("x1/a.txt", "2\n")
+    sql(f"CREATE TABLE t (a int) USING text LOCATION '{{dir}}/{name}'")
+    sql("LOAD DATA INPATH '{dir}/x1' OVERWRITE INTO TABLE t")
+    assert sql.rows("t") == [(2,)]
+    sql("DROP TABLE t PURGE")
+    assert not own.parent.exists()
+    assert other.read_text() == "2\n"
+
+
+def test_a_glob_is_neither_made_a_folder_nor_written_nor_purged(sql):
+    sql("CREATE TABLE t (a int) USING text LOCATION '{dir}/logs/*.txt'")
+    log = sql.file("logs/a.txt", "1\n")
+    assert sql.rows("t") == [(1,)]
+    assert "glob" in sql.error("INSERT INTO t VALUES (2)")
+    sql("DROP TABLE t PURGE")
+    assert log.exists()
+
+
+@pytest.mark.parametrize("name", ["t[1]", "*", "/", "a/b", "_catalog", "%2F", "ü" * 300])
+def test_a_managed_table_of_any_name_has_one_plain_folder(sql, name):
+    sql.file("one", "1\n")
+    sql.script("CREATE TABLE t1 (a int) USING text; LOAD DATA INPATH '{dir}/one' INTO TABLE t1")
+    sql(f"CREATE TABLE `{name}` (a int) USING text")
+    assert sql.rows(f"`{name}`") == []
+    assert len(list(sql.path.iterdir())) == 3
+    sql(f"DROP TABLE `{name}`")
+    assert sorted(path.name for path in sql.path.iterdir()) == ["_catalog.sqlite", "t1"]
+    assert sql.rows("t1") == [(1,)]
+
+
+def test_a_name_is_never_a_path(sql):
+    assert "not a table's name" in sql.error("CREATE TABLE `../x` (a int)")
+    assert "dot" in sql.error("CREATE DATABASE `..`")
+
+
+def test_a_managed_table_does_not_adopt_a_folder_that_was_there(sql):
+    mine = sql.file("warehouse/t/notes.txt", "mine")
+    sql("CREATE TABLE t (a int)")
+    assert sql.rows("t") == []
+    sql("DROP TABLE t")
+    assert mine.exists()
+
+
+def test_partitions_elsewhere_and_linked_folders_keep_their_files(sql):
+    files = [sql.file(f"{name}/a", "1\n") for name in ("far", "linked", "through/j=1")]
+    sql("CREATE TABLE t (a int) PARTITIONED BY (k int, j int) STORED AS TEXTFILE")
+    (sql.path / "t/k=3").symlink_to(sql.dir / "through")
+    (sql.path / "t/link").symlink_to(sql.dir / "linked")
+    sql("""ALTER TABLE t ADD PARTITION (k=1, j=1) LOCATION '{dir}/far'
+        PARTITION (k=2, j=1) LOCATION '{dir}/warehouse/t/../../far' PARTITION (k=3, j=1)""")
+    assert "outside" in sql.error("TRUNCATE TABLE t")
+    sql("ALTER TABLE t DROP PARTITION (k > 1) PURGE")
+    sql("DROP TABLE t PURGE")
+    assert all(file.exists() for file in files)
+
+
+def test_dropping_a_partition_spares_files_that_another_reads(sql):
+    sql.file("t/k=1/a", "1\n")
+    sql.script("""
+        CREATE TABLE t (a int) USING text PARTITION BY COLUMN (k int) LOCATION '{dir}/t';
+        ALTER TABLE t ADD PARTITION (k=2) LOCATION '{dir}/t/k=1' PARTITION (k=3) LOCATION '{dir}/t';
+        ALTER TABLE t DROP PARTITION (k=3) PURGE;
+        ALTER TABLE t DROP PARTITION (k=2) PURGE;
+    """)
+    assert sql.rows("t") == [(1, 1)]
+
+
+@pytest.mark.parametrize("location", ["{dir}", "{dir}/warehouse", "{dir}/warehouse/d.db"])
+def test_a_folder_that_holds_other_tables_is_never_emptied(sql, location):
+    sql.script("CREATE DATABASE d; CREATE TABLE d.kept (a int)")
+    sql(f"CREATE TABLE t (a int) LOCATION '{location}'")
+    for statement in (
+        "DROP TABLE t PURGE",
+        "INSERT OVERWRITE TABLE t VALUES (1)",
+        f"INSERT OVERWRITE DIRECTORY '{location}' STORED AS ORC SELECT 1 AS a",
+    ):
+        assert "Nothing in" in sql.error(statement, headrace.ProgrammingError)
+    sql("DROP TABLE t")
+    assert (sql.path / "d.db/kept").is_dir()

@@ -1,0 +1,114 @@
+import subprocess
+import sys
+
+import pytest
+
+import headrace
+
+
+def test_overwrite_replaces_only_the_partitions_it_writes(sql):
+    sql.script("""
+        CREATE TABLE t (a int) PARTITIONED BY (y int, m int);
+        INSERT INTO t VALUES (1, 2020, 1), (2, 2020, 2), (3, 2021, 1);
+        WITH new AS (SELECT 20 AS a, 2 AS m)
+          INSERT OVERWRITE TABLE t PARTITION (y=2020, m) SELECT * FROM new;
+        FROM t INSERT OVERWRITE TABLE t PARTITION (y=2021, m=1) SELECT a WHERE a < 0;
+        INSERT OVERWRITE TABLE t PARTITION (y=2020, m=1) IF NOT EXISTS VALUES (9);
+    """)
+    assert sql.rows("t") == [(1, 2020, 1), (20, 2020, 2)]
+
+
+def test_each_of_the_values_is_converted_by_itself(sql):
+    sql("CREATE TABLE t (s string, n bigint)")
+    sql("INSERT INTO t VALUES ('007', 9007199254740993), (1, 1e0), (2.50, '3')")
+    assert sql.rows("t") == [("007", 9007199254740993), ("1", 1), ("2.50", 3)]
+
+
+@pytest.mark.parametrize(
+    ("rest", "named"),
+    [
+        ("VALUES (1)", "takes 3 columns"),
+        ("(a, a) VALUES (1, 2)", "twice"),
+        ("(aa) VALUES (1)", '"a"?'),
+        ("PARTITION (k=1) (k) VALUES (1)", "twice"),
+        ("PARTITION (k='x') VALUES (1, 2)", "x"),
+        ("VALUES (1, array(1), 1)", 'Column "b"'),
+        ("(b) VALUES (1)", "NOT NULL"),
+        ("SELECT x, 1, 1 FROM (VALUES (1), (NULL)) v (x)", "NOT NULL"),
+        ("\n SELECT 1, 2 FROM FROM", "line 2"),
+    ],
+)
+def test_a_faulty_insert_changes_nothing(sql, rest, named):
+    sql("CREATE TABLE t (a int NOT NULL, b int) PARTITIONED BY (k int)")
+    assert named in sql.error(f"INSERT INTO t {rest}")
+    assert sql("SHOW PARTITIONS t") == []
+
+
+@pytest.mark.parametrize(
+    ("clauses", "named"),
+    [
+        ("TBLPROPERTIES ('transactional'='true')", "transactional"),
+        ("CLUSTERED BY (a) INTO 2 BUCKETS LOCATION '{dir}/t'", "CLUSTERED BY"),
+    ],
+)
+def test_tables_that_only_hive_can_write(sql, clauses, named):
+    sql.file("a.csv", "a\n1\n")
+    sql(f"CREATE TABLE t (a int) {clauses}")
+    for statement in ("INSERT INTO t VALUES (1)", "LOAD DATA INPATH '{dir}/a.csv' INTO TABLE t"):
+        assert named in sql.error(statement, headrace.NotSupportedError)
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "PARTITIONED BY (k) AS SELECT 'x' AS k, 1 AS a",
+        "USING parquet PARTITION BY COLUMN (k text) AS SELECT 1 AS a, 'x'",
+        "(a int8) USING json PARTITION BY COLUMN (k text) AS SELECT 1, 'x'",
+    ],
+)
+def test_create_as_with_partitions(sql, definition):
+    sql(f"CREATE TABLE t {definition}")
+    assert sql.column("SHOW COLUMNS IN t") == ["a", "k"]
+    assert sql.rows("t") == [(1, "x")]
+
+
+def test_a_failed_create_as_leaves_no_table_and_adopts_no_files(sql):
+    kept = sql.file("s/a", "1\nx\n")
+    sql("CREATE TABLE s (a int) USING text LOCATION '{dir}/s'")
+    assert "line 2" in sql.error("CREATE TABLE t AS SELECT * FROM s", headrace.DataError)
+    assert "holds data" in sql.error("CREATE TABLE t USING text LOCATION '{dir}/s' AS SELECT 1 a")
+    assert sql.column("SHOW TABLES") == ["s"]
+    assert not (sql.path / "t").exists()
+    assert list(kept.parent.iterdir()) == [kept]
+
+
+def test_insert_overwrite_directory(sql):
+    sql("""INSERT OVERWRITE LOCAL DIRECTORY '{dir}/out'
+        ROW FORMAT DELIMITED FIELDS TERMINATED BY ',' SELECT 1, 'a'""")
+    assert [file.read_text() for file in (sql.dir / "out").glob("part-*")] == ["1,a\n"]
+
+
+def test_explain_writes_nothing_and_analyze_counts(sql):
+    sql.file("s/a", "1\n2\n")
+    sql.script("CREATE TABLE s (a int) USING text LOCATION '{dir}/s'; CREATE TABLE t LIKE s")
+    assert sql("EXPLAIN INSERT INTO t SELECT * FROM s")
+    assert "takes a query" in sql.error("EXPLAIN DROP TABLE t")
+    assert sql.rows("t") == []
+    counters = {name: value for _, name, value in sql("EXPLAIN ANALYZE SELECT a FROM s")}
+    assert (counters["files_read"], counters["rows_read"]) == (1, 2)
+
+
+def test_inserts_from_two_processes_all_land(tmp_path):
+    program = """if True:
+        import sys, headrace
+        connection, who = headrace.connect(sys.argv[1]), sys.argv[2]
+        connection.execute("CREATE TABLE IF NOT EXISTS t (who string) PARTITIONED BY (k int)")
+        for k in range(3):
+            connection.execute("INSERT INTO t VALUES (?, ?)", [who, k])
+    """
+    writers = [subprocess.Popen([sys.executable, "-c", program, tmp_path, who]) for who in "ab"]
+    assert [writer.wait() for writer in writers] == [0, 0]
+    rows = headrace.connect(tmp_path).tap("t").read().to_pylist()
+    assert sorted((row["who"], row["k"]) for row in rows) == [
+        (w, k) for w in "ab" for k in range(3)
+    ]

@@ -1,0 +1,75 @@
+import pickle
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+import headrace
+from headrace.core.type_strings import parse_type
+from headrace.taps.catalog.entries import Buckets, Column, Format, Name, Partition, Serde, Table
+from headrace.taps.catalog.sqlite import FILE_NAME, FORMAT_VERSION, SqliteCatalog
+
+TABLE = Table(
+    Name("default", "t"),
+    (Column("a b", parse_type("map<int,struct<`x:y`:uniontype<char(2),date>>>"), "ü", True),),
+    Serde(Format.CSV, {"text.delimiter": "\1"}),
+    "/data/t",
+    external=True,
+    partition_columns=(Column("k", parse_type("int")),),
+    properties={"owner": "o"},
+    buckets=Buckets(("a b",), 2),
+)
+
+
+@pytest.fixture
+def catalog(tmp_path):
+    catalog = SqliteCatalog(str(tmp_path))
+    catalog.create(TABLE, [Partition("k=1", "/elsewhere")])
+    return catalog
+
+
+def test_an_entry_reads_back_in_a_copy_of_the_catalog(catalog):
+    copy = pickle.loads(pickle.dumps(catalog))
+    assert copy.entry(TABLE.name) == TABLE
+    assert list(copy.partitions(TABLE)) == [Partition("k=1", "/elsewhere")]
+    assert not copy.create(TABLE)
+
+
+def test_a_newer_format_is_refused_also_once_open(catalog, tmp_path):
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db:
+        db.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    for use in (lambda: headrace.connect(tmp_path), catalog.database_names):
+        with pytest.raises(headrace.NotSupportedError, match=r"version 2.*newer headrace"):
+            use()
+
+
+def test_a_damaged_file_is_named_and_left_alone(tmp_path):
+    (tmp_path / FILE_NAME).write_text("not a database, " * 20)
+    with pytest.raises(headrace.OperationalError, match=FILE_NAME):
+        SqliteCatalog(str(tmp_path))
+    assert (tmp_path / FILE_NAME).read_text().startswith("not a database")
+
+
+def test_changes_made_at_once_all_land(catalog):
+    def add(key):
+        catalog.alter(TABLE.name, lambda old: replace(old, properties={**old.properties, key: ""}))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, "abcdefgh"))
+    assert set(catalog.entry(TABLE.name).properties) == {"owner", *"abcdefgh"}
+
+
+def test_adding_partitions_is_all_or_nothing(catalog):
+    with pytest.raises(headrace.ProgrammingError, match="k=1"):
+        catalog.add_partitions(TABLE, [Partition("k=2", "/b"), Partition("k=1", "/a")], True)
+    assert [partition.name for partition in catalog.partitions(TABLE)] == ["k=1"]
+
+
+def test_a_job_cannot_register_partitions_in_its_tables_successor(catalog):
+    catalog.drop(TABLE.name)
+    catalog.create(successor := replace(TABLE, location="/data/other"))
+    with pytest.raises(headrace.OperationalError, match="replaced"):
+        catalog.add_partitions(TABLE, [Partition("k=2", "/data/t/k=2")])
+    assert list(catalog.partitions(successor)) == []
