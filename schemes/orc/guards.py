@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from headrace.core import types
 from headrace.schemes.orc import proto, runs
@@ -16,7 +17,8 @@ from headrace.schemes.orc.tail import Tail
 
 _FEW = 512  # Up to this many lengths are decoded sooner than Arrow opens a file.
 _SLACK = 1 << 29  # A total of lengths that the library can allocate, whatever the statistics say.
-_NUMBERS = Column(0, Kind.STRUCT, "", (Column(1, Kind.LONG, "n", scalar=types.BIGINT),))
+_LIMITS = (1 << 12, 1 << 20)
+_TEXTS = Column(0, Kind.STRUCT, "", (Column(1, Kind.STRING, "s", scalar=types.STRING),))
 
 
 def guarded_streams(columns: Sequence[Column]) -> list[Key]:
@@ -46,19 +48,34 @@ def check_streams(
             count = encoding.dictionary_size
         stated = own.strings.sum + own.binaries.sum
         stated += sum(parse_statistics(statistics, child).values for child in column.children)
-        if count > _SLACK or _total(data[key], count, encoding.kind, tail) > _SLACK + 4 * stated:
+        if count > _SLACK or not _are_possible(data[key], count, encoding.kind, stated, tail):
             raise ValueError(f'column "{column.name}" has impossible lengths')
 
 
-def _total(stored: Bytes, count: int, encoding: int, tail: Tail) -> float:
-    """About the sum of the first `count` lengths, or of all if there are fewer."""
+def _are_possible(stored: Bytes, count: int, encoding: int, stated: int, tail: Tail) -> bool:
+    """Judges the first `count` lengths, or all if there are fewer."""
     version = 2 if encoding >= Encoding.DIRECT_V2 else 1
-    if count <= _FEW:
-        return sum(map(abs, runs.lengths(tail.compression.decompress(stored), count, version)))
-    # Arrow reads only signed numbers. That garbles lengths, but keeps their size.
+    if count > _FEW and any(_are_below(each, stored, count, version, tail) for each in _LIMITS):
+        return True
+    lengths = runs.lengths(tail.compression.decompress(stored), count, version)
+    return min(lengths, default=0) >= 0 and sum(lengths) <= _SLACK + stated
+
+
+def _are_below(limit: int, stored: Bytes, count: int, version: int, tail: Tail) -> bool:
+    """Has Arrow read the lengths as indexes into a dictionary of empty strings, which it checks."""
     direct = Encoding.DIRECT_V2 if version == 2 else Encoding.DIRECT
-    padded = b"".join([stored, tail.compression.frame(zeros(count, direct))])
-    footer = proto.StripeFooter(encodings=[{"kind": Encoding.DIRECT}, {"kind": direct}])
-    streams = Streams(count, {(1, StreamKind.DATA): padded}, tail.compression, footer, 0)
-    numbers = decode(_NUMBERS, streams, tail).field(0).to_numpy()
-    return float(np.abs(numbers, dtype=np.float64).sum())
+    frame = tail.compression.frame
+    data = {
+        (1, StreamKind.DATA.value): b"".join([stored, frame(zeros(count, direct))]),
+        (1, StreamKind.LENGTH.value): frame(zeros(limit, direct)),
+        (1, StreamKind.DICTIONARY_DATA.value): b"",
+    }
+    footer = proto.StripeFooter()
+    footer.encodings.add(kind=Encoding.DIRECT)
+    kind = Encoding.DICTIONARY_V2 if version == 2 else Encoding.DICTIONARY
+    footer.encodings.add(kind=kind, dictionary_size=limit)
+    try:
+        decode(_TEXTS, Streams(count, data, tail.compression, footer, 0), tail)
+    except (pa.ArrowException, OSError):
+        return False
+    return True

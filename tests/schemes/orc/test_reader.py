@@ -40,14 +40,14 @@ def test_a_changed_byte_never_brings_out_a_library_error():
 
 @pytest.mark.parametrize("count", [12, 2000])
 @pytest.mark.parametrize(
-    ("kind", "value", "stream"),
+    ("kind", "value", "stream", "damage"),
     [
-        ("binary", b"abc", StreamKind.LENGTH),
-        ("array<int>", [1], StreamKind.LENGTH),
-        ("uniontype<int,string>", "x", StreamKind.DATA),
+        ("binary", b"abc", StreamKind.LENGTH, b"\x3f\x3f"),
+        ("array<int>", [1], StreamKind.LENGTH, b"\xc0\x0b\x01\x3f"),  # A run that falls below 0.
+        ("uniontype<int,string>", "x", StreamKind.DATA, b"\x3f\x3f"),
     ],
 )
-def test_a_damaged_length_or_tag_is_an_error_and_no_crash(kind, value, stream, count):
+def test_a_damaged_length_or_tag_is_an_error_and_no_crash(kind, value, stream, damage, count):
     rows = [(value,)] * count
     file = orc_file(f"x {kind}", rows, {"orc.compress": "none"})
     (stripe,) = OrcReader.of(file).stripes
@@ -57,9 +57,15 @@ def test_a_damaged_length_or_tag_is_an_error_and_no_crash(kind, value, stream, c
         if (each.column, each.kind) == (1, stream):
             break
         start += each.length
-    damaged = file.data[:start] + b"\x3f\x3f" + file.data[start + 2 :]
+    damaged = file.data[:start] + damage + file.data[start + len(damage) :]
     with pytest.raises(DataError, match=r"bad\.orc is damaged"):
         read_rows(BytesFile(damaged, "bad.orc"))
+
+
+@pytest.mark.parametrize("longest", [5000, 2_000_000])
+def test_a_long_value_is_not_taken_for_damage(longest):
+    rows = [(b"x" * (longest if n == 700 else n % 9),) for n in range(1000)]
+    assert read_rows(orc_file("b binary", rows)) == rows
 
 
 def test_another_format_is_named():
