@@ -65,7 +65,8 @@ class ParquetReader:
             key.decode(errors="replace"): value.decode(errors="replace")
             for key, value in (self.footer.metadata or {}).items()
         }
-        by_hive = " hive_schema {" in repr(self.footer.schema).partition("{")[0] + "{"
+        # Only the name of the root tells Hive from other Java writers, and only `repr` shows it.
+        by_hive = repr(self.footer.schema).partition(" {")[0].endswith(" hive_schema")
         self.habits = TimeHabits.of(metadata, by_hive, int96=bool(self._int96))
         if not self._int96:  # Hive moves no other timestamps between zones.
             self.habits = TimeHabits(self.habits.hybrid_dates, self.habits.hybrid_timestamps)

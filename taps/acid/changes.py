@@ -102,9 +102,15 @@ def _last_of_each(rising: np.ndarray) -> np.ndarray:
 
 def _equal_pairs(keys: np.ndarray, unique: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The indexes into each of all the keys that are among the rising, unique ones."""
-    if len(keys) > len(unique) and (keys[1:] > keys[:-1]).all():
-        theirs, mine = _equal_pairs(unique, keys)  # Fewer searches.
-        return mine, theirs
-    places = np.minimum(np.searchsorted(unique, keys), len(unique) - 1)
-    found = np.flatnonzero(unique[places] == keys)
+    if len(keys) and (keys[1:] > keys[:-1]).all():
+        # The usual case needs only a search for each of the few changes among these keys.
+        start, stop = np.searchsorted(unique, keys[0]), np.searchsorted(unique, keys[-1], "right")
+        theirs, mine = _search(unique[start:stop], keys)
+        return mine, theirs + start
+    return _search(keys, unique)
+
+
+def _search(wanted: np.ndarray, rising: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    places = np.minimum(np.searchsorted(rising, wanted), len(rising) - 1)
+    found = np.flatnonzero(rising[places] == wanted)
     return found, places[found]

@@ -70,7 +70,8 @@ def encode_bucket(bucket: int, statement: int = 0) -> int:
 
 def in_one_encoding(buckets: np.ndarray) -> np.ndarray:
     """An upgraded table can name one row with a plain bucket number and with an encoded one."""
-    return np.where(buckets < _ENCODED, _ENCODED | buckets << 16, buckets)
+    plain = buckets < _ENCODED
+    return np.where(plain, _ENCODED | buckets << 16, buckets) if plain.any() else buckets
 
 
 def uses_plain_buckets(folders: Iterable[Folder]) -> bool:

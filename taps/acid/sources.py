@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,11 +65,14 @@ class SourceStripe:
     source: Source
     reader: "OrcReader"
     stripe: "Stripe"
+    _ranges: dict[str, Range] = field(default_factory=dict)
 
     def range(self, column: str) -> Range:
         """Of an event column."""
         if not (numbering := self.source.numbering):
-            return stored_range(self.reader, column, self.stripe)
+            if column not in self._ranges:
+                self._ranges[column] = stored_range(self.reader, column, self.stripe)
+            return self._ranges[column]
         if column == "row_id":
             first = numbering.first_row_id + self.stripe.first_row
             return Range(first, first + self.stripe.rows - 1)
