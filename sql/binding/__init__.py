@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 from sqlglot import exp
 
 from headrace.core.errors import NotSupportedError, ProgrammingError, unknown_name
 from headrace.core.settings import Settings
-from headrace.core.types import STRING
+from headrace.core.types import STRING, DataType
 from headrace.sql.binding.clauses import per_row
 from headrace.sql.binding.context import Context, Source, Tables, View
 from headrace.sql.binding.expressions import Binder
 from headrace.sql.binding.queries import bind_query
 from headrace.sql.binding.scope import scope_of
+from headrace.sql.binding.sources import bind_values
 from headrace.sql.binding.subqueries import has_subquery
 from headrace.sql.dialect import parse_expression, parse_query
 from headrace.sql.expressions import Column, Expression
@@ -35,16 +37,19 @@ def bind(
     parameters: Parameters = (),
     settings: Settings | None = None,
     database: str = "default",
+    stored_as: Sequence[DataType] = (),
 ) -> Plan:
     """The query's plan, whose output columns carry the result's names.
 
-    `tables` is given the parts of a name in lower case, and raises for an unknown one.
+    `tables` is given the parts of a name in lower case, and raises for an unknown one. The
+    values of a bare VALUES go straight to the types `stored_as`, if those are as many.
     """
     tree = parse_query(query) if isinstance(query, str) else query
     _check_parameters(tree, parameters)
-    context = _context(Source(tree, tables, parameters), functions, database)
+    context = _context(Source(tree, cache(tables), parameters), functions, database)
     try:
-        relation = bind_query(tree, context)
+        is_bare = isinstance(tree, exp.Values) and sum(map(bool, tree.args.values())) == 1
+        relation = bind_values(tree, context, stored_as) if is_bare else bind_query(tree, context)
         is_too_deep = _depth(relation.plan) > MAX_STEPS
     except RecursionError:
         is_too_deep = True

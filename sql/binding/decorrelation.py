@@ -122,7 +122,7 @@ class Decorrelation:
         return tuple(substitute(each, self._arguments) for each in expressions)
 
     def _pull_up(self, plan: Plan) -> tuple[Plan, list[Expression]]:
-        """Takes out the correlated filters that could as well be applied on top, and guard nothing."""
+        """Takes out the correlated filters that could be applied on top, and guard nothing."""
         if not self.reaches(plan) or (_can_fail(plan) and not isinstance(plan, Filter)):
             return plan, []
         match plan:

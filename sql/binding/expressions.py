@@ -146,7 +146,7 @@ class Binder:
     def _parameter(self, node: exp.Placeholder) -> Expression:
         # `check_parameters` has seen to it that each is there.
         parameters: Any = self.context.source.parameters
-        return functions.literal(parameters[node.this])
+        return _constant(parameters[node.this])
 
     def _prefixed(self, node: exp.Unary) -> Expression:
         if isinstance(node, exp.Neg) and node.this.is_number and type(node.this) is exp.Literal:
@@ -274,6 +274,15 @@ class Binder:
             probes,
             operator,
         )
+
+
+def _constant(value: object) -> Expression:
+    """A list is an ARRAY, and a dict a MAP."""
+    if isinstance(value, Mapping):
+        return functions.call("map", *(_constant(part) for pair in value.items() for part in pair))
+    if isinstance(value, list | tuple):
+        return functions.call("array", *map(_constant, value))
+    return functions.literal(value)
 
 
 def _aliased(aliases: Aliases, path: Sequence[str]) -> Expression | None:

@@ -1,11 +1,13 @@
 """Binds what FROM names: tables, views, subqueries and VALUES."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from sqlglot import exp
 
 from headrace.core.errors import ProgrammingError
-from headrace.core.types import Field
+from headrace.core.types import DataType, Field
 from headrace.sql import functions
 from headrace.sql.binding.clauses import column_names, per_row
 from headrace.sql.binding.context import Context, Relation, Source, View
@@ -73,7 +75,7 @@ def _view(view: View, name: tuple[str, ...], context: Context) -> Relation:
         tree = parse_query(view.query)
         inner = replace(
             context,
-            source=Source(tree, view.tables),
+            source=Source(tree, cache(view.tables)),
             named={},
             outer=None,
             open_views=(*context.open_views, key),
@@ -82,18 +84,19 @@ def _view(view: View, name: tuple[str, ...], context: Context) -> Relation:
     return context.views[place]
 
 
-def bind_values(node: exp.Values, context: Context) -> Relation:
+def bind_values(node: exp.Expr, context: Context, stored_as: Sequence[DataType] = ()) -> Relation:
     binder = Binder(context, Scope())
     rows = [[_value(binder, value) for value in members(row)] for row in node.expressions]
     widths = sorted({len(row) for row in rows})
     if len(widths) != 1 or not widths[0]:
         raise ProgrammingError(f"The rows of VALUES must be of one length, not of {widths}.")
-    columns = tuple(
-        Column(f"col{number}", functions.common_type(value.type for value in values))
-        for number, values in enumerate(zip(*rows, strict=True), 1)
-    )
-    types = [column.type for column in columns]
-    typed = tuple(tuple(map(functions.cast, row, types)) for row in rows)
+    # A common type could round a value that its column holds exactly.
+    if len(stored_as) == widths[0]:
+        typed = tuple(tuple(map(functions.assign, row, stored_as)) for row in rows)
+    else:
+        types = [functions.common_type(x.type for x in each) for each in zip(*rows, strict=True)]
+        typed = tuple(tuple(map(functions.cast, row, types)) for row in rows)
+    columns = tuple(Column(f"col{number}", value.type) for number, value in enumerate(typed[0], 1))
     branches = [_row_of(row, columns) for row in typed if not _is_constant(row)]
     plan: Plan = Values(columns, typed)
     if branches:

@@ -202,6 +202,16 @@ def test_parameters_are_values_in_the_order_written():
     assert run_plan(by_name, Settings()) == [(4, None)]
 
 
+def test_a_parameter_may_be_a_list_or_a_dict():
+    values = [[1, None], {"a": [1.5]}, []]
+    assert run_plan(bind("SELECT ?, ?, ?", table, {}, values), Settings()) == [tuple(values)]
+
+
+def test_values_to_be_stored_pass_through_no_common_type():
+    plan = bind("VALUES (9007199254740993, 1), (1e0, 2.5)", table, stored_as=[BIGINT, STRING])
+    assert run_plan(plan, Settings()) == [(9007199254740993, "1"), (1, "2.5")]
+
+
 def test_bare_values_stay_bare():
     assert isinstance(bind("VALUES (1, 'a'), (2, 'b')", table), Values)
 
