@@ -27,10 +27,12 @@ def infer_type(strings: pa.Array, format: TextFormat = DEFAULT_FORMAT) -> DataTy
     candidates = [types.BOOLEAN, types.DATE, types.TIMESTAMP, types.TIMESTAMP_NANOS]
     if not format.date and pc.match_substring(texts, ":").true_count:
         candidates.remove(types.DATE)  # Times that all fall at midnight are still times.
+    # Numbers are the cheaper test, but under a pattern such as yyyyMMdd the dates come first.
+    place = len(candidates) if format.date or format.timestamp else 0
     if not matches(texts, _WHOLE).false_count:
-        candidates.append(types.BIGINT)
+        candidates.insert(place, types.BIGINT)
     elif not matches(texts, f"{_NUMBER}|{NOT_FINITE}").false_count and _fit_doubles(texts):
-        candidates.append(types.DOUBLE)
+        candidates.insert(place, types.DOUBLE)
     fitting = (type for type in candidates if from_text(texts, type, format)[1] is None)
     return next(fitting, types.STRING)
 
