@@ -53,7 +53,7 @@ Functions = Mapping[str, PythonFunction] | None
 
 _TOPICS = (
     "arithmetic mathematics text formatting matching encodings dates date_formats containers"
-    " documents aggregates statistics windows generators"
+    " arrays documents aggregates statistics windows generators"
 )
 _CLOCK_FUNCTIONS = ("current_date", "current_timestamp", "now", "unix_timestamp")
 _REFUSED = {

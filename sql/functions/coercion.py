@@ -29,6 +29,7 @@ from headrace.sql.functions.kinds import (
     MICROSECONDS,
     MOMENTS,
     as_decimal,
+    bounded,
     is_exact,
     members,
     whole_digits,
@@ -119,6 +120,11 @@ def _compared(left: DataType, right: DataType) -> DataType | None:
         return _number_beside_text(other) if is_numeric(other) else other
     if TIMESTAMP_NANOS in (left, right) and left in MOMENTS and right in MOMENTS:
         return EPOCH_SECONDS
+    if is_exact(left) and is_exact(right) and not (left in INTEGERS and right in INTEGERS):
+        # Where both do not fit, failing on a huge value is better than rounding the small ones.
+        first, second = as_decimal(left), as_decimal(right)
+        scale = max(first.scale, second.scale)
+        return bounded(max(whole_digits(first), whole_digits(second)) + scale, scale)
     return _wider(left, right)
 
 

@@ -182,7 +182,7 @@ define("date_trunc", "The start of the unit: one of trunc's, or DAY down to MICR
 define("make_date", "The date with these parts.", {
     "int year, int month, int day -> date": "make_date($0, $1, $2)",
 })
-define("unix_millis", "The milliseconds since 1970.", {
+define("unix_millis to_epoch_milli", "The milliseconds since 1970.", {
     "timestamp moment -> bigint": "epoch_ms(date_trunc('millisecond', $0))",
 })
 define("unix_micros", "The microseconds since 1970.", {

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote_plus, unquote_plus
@@ -10,13 +11,16 @@ import pyarrow as pa
 
 from headrace.sql.expressions import Call, Literal
 from headrace.sql.functions import forms
-from headrace.sql.functions.forms import python
-from headrace.sql.functions.fragments import Operand, sql, text
+from headrace.sql.functions.forms import mostly, python
+from headrace.sql.functions.fragments import Operand, text
+from headrace.sql.functions.table import translator
 
 define = partial(forms.define, "JSON and URLs")
 
 Step = str | int | None  # A key, an index, or every element.
 _STEP = re.compile(r"\.([^.\[]+)|\['([^']+)'\]|\[(\d{1,9})\]|\[\*\]")
+# DuckDB lets one pass, where Hive finds the document invalid.
+_MAY_HAVE_TRAILING_COMMA = r"regexp_matches($0, ',\s*[]}]')"
 _URL = re.compile(
     r"(?:(?P<PROTOCOL>[A-Za-z][A-Za-z0-9+.-]*):)?"
     r"(?://(?P<AUTHORITY>(?:(?P<USERINFO>[^/?#]*)@)?(?P<HOST>\[[^\]]*\]|[^/?#:]*)(?::\d*)?)(?![^/?#]))?"
@@ -46,8 +50,11 @@ def _follow(value: Any, steps: tuple[Step, ...]) -> list[Any]:
 
 
 def _get_json_object(document: str, path: str) -> str | None:
-    if (steps := _steps(path)) is None:
-        return None
+    steps = _steps(path)
+    return None if steps is None else _extract(document, steps)
+
+
+def _extract(document: str, steps: tuple[Step, ...]) -> str | None:
     try:
         found = _follow(json.loads(document), steps)
     except (ValueError, RecursionError):
@@ -65,8 +72,23 @@ def _translate_path(call: Call) -> Operand:
     if steps is None or any(step is None or re.search(r'["\\*]', str(step)) for step in steps):
         return python(_get_json_object)(call)
     spelled = "".join(f'."{step}"' if isinstance(step, str) else f"[{step}]" for step in steps)
+    quick = replace(call, arguments=(document, text(f"${spelled}"), path))
     template = "CASE WHEN json_valid($0) THEN json_extract_string($0, $1) END"
-    return sql(template, document, text(f"${spelled}"))
+    return mostly(template, _MAY_HAVE_TRAILING_COMMA, _by_last_argument)(quick)
+
+
+def _by_last_argument(document: str, _: str, path: str) -> str | None:
+    return _get_json_object(document, path)
+
+
+translator("json_member")(
+    mostly(
+        r"CASE WHEN json_valid($0) AND regexp_matches($0, '^\s*[{]') THEN json_extract_string("
+        "$0, '/' || replace(replace($1, '~', '~0'), '/', '~1')) END",
+        _MAY_HAVE_TRAILING_COMMA,
+        lambda document, key: _extract(document, (key,)),
+    )
+)
 
 
 def _translate_tjson(call: Call) -> Operand:

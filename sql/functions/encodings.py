@@ -141,6 +141,7 @@ define("sha2", "The SHA-2 digest of 224, 256, 384 or 512 bits, in hex.", {
     "binary value, int bits -> string":
         forms.mostly("sha256($0)", "$1 IS DISTINCT FROM 256", _sha2),
 })
+define("mask_hash", "The SHA-256 digest, in hex.", {"string text -> string": "sha256($0)"})
 define("crc32", "The CRC-32 checksum.", {"binary value -> bigint": python(crc32)})
 define("hash", "Hive's hash code, which is not Spark's.", {"any value, ... -> int": _hash})
 define("hex", "In hexadecimal.", {

@@ -16,14 +16,11 @@ from headrace.sql.functions.table import Kind, Mismatch, Rows, bind, constant, t
 generator = partial(table.binder, "Table functions", kind=Kind.TABLE)
 
 _MOST_STACKED_ROWS = 10_000
-_POINTER = "'/' || replace(replace($1, '~', '~0'), '/', '~1')"
 _TEMPLATES = {
     "map_entries": "map_entries($0)",
     "numbered": "list_transform($0, lambda item, place: row(place - 1, item))",
     "numbered_entries": "list_transform(map_entries($0), lambda item, place:"
     " row(place - 1, struct_extract(item, 'key'), struct_extract(item, 'value')))",
-    "json_member": "CASE WHEN json_valid($0) AND regexp_matches($0, '^\\s*[{]')"
-    f" THEN json_extract_string($0, {_POINTER}) END",
 }
 
 

@@ -157,6 +157,16 @@ def _isfalse(value: Expression) -> Expression:
     return bind("<=>", condition(value, "IS FALSE"), FALSE)
 
 
+@conditional("isnottrue", "boolean value -> boolean", "Whether the value is false or NULL.")
+def _isnottrue(value: Expression) -> Expression:
+    return _not(_istrue(value))
+
+
+@conditional("isnotfalse", "boolean value -> boolean", "Whether the value is true or NULL.")
+def _isnotfalse(value: Expression) -> Expression:
+    return _not(_isfalse(value))
+
+
 @conditional("if", "boolean test, T then, T otherwise -> T", "`then` if the test is true.")
 def _if(test: Expression, then: Expression, otherwise: Expression) -> Expression:
     values = unified([then, otherwise])

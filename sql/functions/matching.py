@@ -172,6 +172,10 @@ define("regexp_extract", "A group of the first match, or ''.", {
 define("regexp_extract_all", "A group of each match.", {
     "string text, string regex, int group = 1 -> array<string>": python(_extract_all),
 })
+define("regexp_count", "The number of matches.", {
+    "string text, string regex -> int":
+        python(lambda value, pattern: sum(1 for _ in _matches(pattern, value))),
+})
 define("regexp_replace", "With each match replaced. `$1` in the replacement is a group.", {
     "string text, string regex, string replacement -> string": _regex(_quick_replace, _replace),
 })

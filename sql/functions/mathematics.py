@@ -31,6 +31,7 @@ _ON_DOUBLES = {
     "sin": "The sine.",
     "cos": "The cosine.",
     "tan": "The tangent.",
+    "cot": "The cotangent.",
     "asin": "The arc sine.",
     "acos": "The arc cosine.",
     "atan": "The arc tangent.",

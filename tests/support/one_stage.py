@@ -88,6 +88,6 @@ def _connection():
 
 @cache
 def _table():
-    plan = bind(TABLE, None)
+    plan = bind(TABLE, {}.get)
     fields = Fields(pa.schema([(column.name, column.type.to_arrow()) for column in plan.output]))
     return nodes.Collection(fields), pa.table(_run(plan), [column.name for column in plan.output])

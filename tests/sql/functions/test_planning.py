@@ -106,6 +106,7 @@ def test_show(text):
         ("substr('a')", ProgrammingError, r"substr cannot take \(string\).*int start"),
         ("true + 1", ProgrammingError, r"operator \+ cannot take \(boolean, int\)"),
         ("DATE '2020-01-01' = 1", ProgrammingError, "Cannot compare DATE with INT"),
+        ("upper('a').name", ProgrammingError, "no member 'name': it is STRING"),
         ("reflect('a', 'b')", NotSupportedError, "reflect"),
         ("rand(7)", NotSupportedError, "seed"),
         ("'a' RLIKE '\\\\G'", NotSupportedError, r"\\G"),
