@@ -45,7 +45,8 @@ def check_writable(fields: Fields, settings: OrcSettings) -> None:
 class OrcWriter:
     def __init__(self, stream: BinaryIO, fields: Fields, settings: OrcSettings) -> None:
         check_writable(fields, settings)
-        self._relay = _Relay(stream)
+        self._stream = stream
+        self._written = 0
         self._fields = fields
         self._settings = settings
         self._parts: list[_Part] = []
@@ -62,19 +63,21 @@ class OrcWriter:
             self._encoder.write(prepared(batch, self._fields, self._wraps))
         except pa.ArrowException as error:
             raise DataError(f"Cannot write these rows as ORC: {error}") from None
+        if not self._wraps and (stripes := self._encoded.take()):
+            self._pass_on(stripes)
 
     def close(self) -> None:
         self._finish_part()
-        self._relay.stream.write(_joined_tail(self._parts, self._fields, self._relay.written))
+        self._stream.write(_joined_tail(self._parts, self._fields, self._written))
 
     def _start_part(self, wrap: bool) -> None:
         settings, fields = self._settings, self._fields
-        self._wraps, self._taken, self._part_start = wrap, 0, self._relay.written
-        self._relay.held = bytearray() if wrap else None
+        self._wraps, self._taken, self._part_start = wrap, 0, self._written
+        self._encoded = _Encoded()
         paths = settings.bloom_paths(fields) if settings.stride else []
         blooms = [_column_number(fields.struct, path) for path in paths]
         self._encoder = pyarrow.orc.ORCWriter(
-            pa.PythonFile(self._relay, mode="w"),
+            pa.PythonFile(self._encoded, mode="w"),
             compression=settings.compression.replace("none", "uncompressed"),
             stripe_size=settings.stripe_bytes,
             compression_block_size=-(-settings.buffer_bytes // _BUFFER_UNIT) * _BUFFER_UNIT,
@@ -89,36 +92,37 @@ class OrcWriter:
 
     def _finish_part(self) -> None:
         """Passes on all of the encoder's file but its tail. A second header is harmless padding."""
-        self._relay.held = held = self._relay.held or bytearray()
         self._encoder.close()
-        self._relay.held = None
-        ending = memoryview(unwrapped(held, self._fields) if self._wraps else held)
+        encoded = self._encoded.take()
+        ending = memoryview(unwrapped(encoded, self._fields) if self._wraps else encoded)
         tail, statistics = Tail.within(ending)
-        self._relay.write(ending[: tail.start])
+        self._pass_on(ending[: tail.start])
         self._parts.append(_Part(self._part_start, tail, statistics))
 
+    def _pass_on(self, data: bytearray | memoryview) -> None:
+        self._stream.write(data)
+        self._written += len(data)
 
-class _Relay(io.RawIOBase):
-    """Stands between an encoder and the stream, and holds back what comes while it closes."""
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self.stream = stream
-        self.written = 0
-        self.held: bytearray | None = None
+class _Encoded(io.RawIOBase):
+    """Collects what an encoder writes. It never fails, as that would abort the process."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        if self.held is None:
-            self.stream.write(data)
-            self.written += len(data)
-        else:
-            self.held += data
+        self._data += data
         return len(data)
 
     def close(self) -> None:
-        """Encoders close their sink, which the next one still needs."""
+        """An abandoned encoder still writes as it is collected."""
+
+    def take(self) -> bytearray:
+        data, self._data = self._data, bytearray()
+        return data
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
+import gc
 import io
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -96,6 +97,16 @@ def test_values_that_orc_cannot_hold_are_refused():
         orc_file("t array<timestamp>", [([datetime(1969, 12, 31, 23, 59, 59, 500000)],)])
     with pytest.raises(ProgrammingError, match='"nothing"'):
         SINK.check_writable(Fields(pa.schema({"nothing": pa.null()})))
+
+
+def test_a_failing_stream_or_an_abandoned_writer_does_not_abort_the_process():
+    stream = io.BytesIO()
+    writer = SINK.writer(stream, Fields("n int"))
+    stream.close()
+    with pytest.raises(ValueError, match="closed"):
+        writer.write(batch_from("n int", [(1,)]))
+    del writer
+    gc.collect()
 
 
 def test_a_long_string_does_not_swell_the_footer():
