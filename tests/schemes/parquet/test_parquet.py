@@ -108,6 +108,14 @@ def test_the_hybrid_calendar(metadata, day):
     assert rows(file, hint=hint) == [{"d": hint.value, "t": [datetime(1582, 10, day, 1)]}]
 
 
+def test_hive_2_is_known_by_the_name_of_its_schema():
+    data = parquet({"d": [date(1582, 10, 14)]}).data
+    length = int.from_bytes(data[-8:-4], "little") + len("hive_")
+    renamed = data[:-8].replace(b"\x06schema", b"\x0bhive_schema")
+    file = BytesFile(renamed + length.to_bytes(4, "little") + b"PAR1")
+    assert rows(file) == [{"d": date(1582, 10, 4)}]
+
+
 def test_hives_timestamps_are_those_on_its_clock():
     stored = [datetime(2020, 1, 1, 8), datetime(2020, 7, 1, 7)]
     file = int96({"t": stored}, {"writer.time.zone": "America/Los_Angeles"})
