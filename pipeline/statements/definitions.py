@@ -1,12 +1,12 @@
 """Turns CREATE TABLE into a table, and checks that a table's parts fit together."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from headrace.core import options
 from headrace.core.errors import ProgrammingError, unknown_name
 from headrace.core.fields import Fields
-from headrace.core.types import VOID
 from headrace.pipeline.statements.session import Session
 from headrace.sql.ddl import statements as s
 from headrace.taps.catalog import layout
@@ -76,8 +76,10 @@ def check(session: Session, table: Table) -> None:
             f'"{table.name}" needs a column that is no partition column. Only JSON takes (*).'
         )
     for column in table.all_columns:
-        if column.type == VOID:
-            raise ProgrammingError(f'Column "{column.name}" has no type. CAST its NULL to one.')
+        if re.search(r"(^|[<,:])void($|[>,])", str(column.type)):
+            raise ProgrammingError(
+                f'Column "{column.name}" is {column.type}, which cannot be stored. CAST it.'
+            )
     if table.partition_columns:
         check_partition_fields(fields_of(table.partition_columns))
     fields.select(table.buckets.columns if table.buckets else ())

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from headrace.core.errors import ProgrammingError
 from headrace.core.settings import Settings
+from headrace.core.types import DataType
+from headrace.sql.ddl.rendering import quoted_name
 from headrace.sql.ddl.statements import Query
 from headrace.taps.catalog.catalog import Catalog
 from headrace.taps.catalog.entries import DEFAULT_DATABASE, Database, Name, Table, View
@@ -115,15 +117,25 @@ class Session:
             self.path(path)
         return tap
 
-    def bind(self, query: Query, view: Name | None = None, lasting: bool = False) -> "Plan":
-        """`view` is one that the query defines, and so must not reach. A `lasting` one may
-        read nothing temporary.
-        """
+    def bind(self, query: Query, stored_as: Sequence[DataType] = ()) -> "Plan":
+        """Each of bare VALUES goes straight to its type in `stored_as`, not via a common one."""
+        return self._bind(query, self._lookup(self.database, (), lasting=False), stored_as)
+
+    def bind_view(self, name: Name, query: Query, lasting: bool) -> "Plan":
+        """Refuses a view that would read itself, or outlast what it reads."""
+        return self._bind(query, self._lookup(self.database, (name,), lasting), ())
+
+    def _bind(self, query: Query, tables: Any, stored_as: Sequence[DataType]) -> "Plan":
         from headrace.sql.binding import bind
 
-        tables = self._lookup(self.database, (view,) if view else (), lasting)
         return bind(
-            query.text, tables, self.functions, query.parameters, self.settings, self.database
+            query.text,
+            tables,
+            self.functions,
+            query.parameters,
+            self.settings,
+            self.database,
+            stored_as,
         )
 
     def _lookup(
@@ -142,9 +154,16 @@ class Session:
                 return self.tap(entry).resolved()
             columns = tuple(column.name for column in entry.columns)
             tables = self._lookup(entry.database, (*within, name), lasting)
-            return binding.View(entry.query, columns, tables, name=str(name))
+            return binding.View(_query_of(entry), columns, tables, name=str(name))
 
         return find
+
+
+def _query_of(view: View) -> str:
+    """As in Hive, `*` means the columns that there were, whatever its table has gained since."""
+    if not view.expansion:
+        return view.query
+    return f"SELECT {', '.join(map(quoted_name, view.expansion))} FROM ({view.query}\n) AS v"
 
 
 def as_table(entry: Table | View) -> Table:

@@ -81,7 +81,7 @@ def substituted(session: Session, text: str) -> str:
 
 
 def _canonical(key: str) -> str:
-    key = key.lower()
+    key = key.lower().removeprefix("hiveconf:")
     return "headrace.timezone" if key in _ZONE_KEYS else key
 
 

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+from sqlglot import exp
+
 from headrace.core.errors import ProgrammingError
 from headrace.pipeline.statements import tables
 from headrace.pipeline.statements.session import Session
 from headrace.sql.ddl import statements as s
+from headrace.sql.dialect import parse_query
 from headrace.taps.catalog.entries import Column, Table, View, fields_of
 
 
@@ -36,7 +39,7 @@ def _defined(session: Session, statement: s.CreateView) -> View:
     name = session.name(statement.name)
     if statement.query.parameters:
         raise ProgrammingError("A view is stored as text, so it cannot take parameters.")
-    output = session.bind(statement.query, name, lasting=not statement.temporary).output
+    output = session.bind_view(name, statement.query, lasting=not statement.temporary).output
     named = statement.columns or tuple((column.name.lower(), None) for column in output)
     if len(named) != len(output):
         raise ProgrammingError(
@@ -48,7 +51,10 @@ def _defined(session: Session, statement: s.CreateView) -> View:
     )
     fields_of(columns)  # Refuses a repeated name.
     query = statement.query.text.strip()
-    return View(name, columns, query, session.database, statement.properties, statement.comment)
+    view = View(name, columns, query, session.database, statement.properties, statement.comment)
+    given = tuple(column.name.lower() for column in output)
+    is_star = any(each.is_star for each in parse_query(query).find_all(exp.Select))
+    return replace(view, expansion=given) if is_star and len(set(given)) == len(given) else view
 
 
 def _as_view(entry: Table | View) -> View:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from headrace.core.errors import Error, ProgrammingError, unknown_name
 from headrace.core.fields import Fields
+from headrace.core.fitting import misfit
 from headrace.core.sink_mode import SinkMode
-from headrace.core.types import STRING, VOID, Field
+from headrace.core.types import STRING, VOID, Field, is_nested
 from headrace.pipeline.query import RunPlan
 from headrace.pipeline.statements import definitions, locations, partitions, tables
 from headrace.pipeline.statements.outcome import Outcome
@@ -16,7 +17,7 @@ from headrace.pipeline.tasks import Control
 from headrace.pipeline.write import Write, Written
 from headrace.sql import functions
 from headrace.sql.ddl import statements as s
-from headrace.sql.expressions import Column, Expression, Literal
+from headrace.sql.expressions import Call, Column, Expression, Literal
 from headrace.sql.plan.nodes import Plan, Project, Values
 from headrace.taps.catalog import entries
 from headrace.taps.catalog.entries import Table
@@ -85,8 +86,10 @@ def create_as(session: Session, statement: s.CreateTable, control: Control) -> O
 
 def insert_plan(session: Session, table: Table, statement: s.Insert) -> Plan:
     fixed = partitions.fixed_values(table, statement.partition)
-    names = statement.columns or open_columns(table, fixed).names
-    return assigned(table, session.bind(statement.query), names, fixed)
+    fields = open_columns(table, fixed)
+    names = statement.columns or fields.names
+    types = [fields[name].type for name in names if name in fields]
+    return assigned(table, session.bind(statement.query, types), names, fixed)
 
 
 def open_columns(table: Table, fixed: Mapping[str, str | None]) -> Fields:
@@ -159,6 +162,11 @@ def _stored(value: Expression, column: entries.Column) -> Expression:
         value = functions.assign(value, column.type)
     except Error as error:
         raise type(error)(f'Column "{column.name}": {error}') from None
+    match value:
+        case Call("assign", (Literal(constant),)) if not is_nested(column.type):
+            # Only here is the column known. A constant that stays unfolded does not convert.
+            if not isinstance(value := functions.folded(value), Literal):
+                raise misfit(column.name, column.type, str(constant), ". CAST it if that is meant")
     if not column.not_null:
         return value
     message = Literal(f'Column "{column.name}" is NOT NULL, and a row has no value for it.', STRING)

@@ -1,6 +1,6 @@
 """What a catalog holds, as plain data. Names and property keys are in lower case."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -107,6 +107,8 @@ class View:
     database: str  # In which the query's bare names are looked up.
     properties: Mapping[str, str] = field(default_factory=dict)
     comment: str | None = None
+    # For a query with `*`: the names that it gave when the view was made.
+    expansion: Sequence[str] = ()
 
     @property
     def all_columns(self) -> tuple[Column, ...]:

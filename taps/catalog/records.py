@@ -30,7 +30,7 @@ def decode_entry(text: str) -> Table | View:
     record = json.loads(text)
     record.update(name=Name(*record["name"]), columns=_columns(record["columns"]))
     if "query" in record:
-        return View(**record)
+        return View(**{**record, "expansion": tuple(record["expansion"])})
     serde, buckets = record["serde"], record["buckets"]
     record.update(
         partition_columns=_columns(record["partition_columns"]),

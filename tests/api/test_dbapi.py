@@ -19,7 +19,7 @@ def numbers(sql):
 
 def test_parameters_stay_values_and_come_back_as_they_went(sql):
     values = ("x'; DROP TABLE t; -- ? ${hivevar:a}", None, True, 2**40, 0.1, Decimal("1.50"), b"\0")
-    values += (date(2020, 2, 29), datetime(1969, 12, 31, 23, 59, 59, 5))
+    values += (date(2020, 2, 29), datetime(1969, 12, 31, 23, 59, 59, 5), [1, None], {"k": 1})
     cursor = sql.connection.execute(f"SELECT {', '.join('?' * len(values))}", values)
     assert cursor.fetchall() == [values]
     codes = [column[1] for column in cursor.description]

@@ -64,6 +64,7 @@ def test_columns_come_from_files_or_an_avro_schema(sql):
         ("(a int) TBLPROPERTIES ('TABLE_BLOCKSIZE'='0')", "TABLE_BLOCKSIZE"),
         ("(a date) TBLPROPERTIES ('DATEFORMAT'='qq')", "DATEFORMAT"),
         ("AS SELECT NULL AS nothing", "nothing"),
+        ("AS SELECT map() AS nothing", "nothing"),
     ],
 )
 def test_a_faulty_definition_leaves_no_trace(sql, definition, named):
@@ -139,6 +140,19 @@ def test_a_view_keeps_its_database_and_cannot_read_itself(sql):
     assert "DROP VIEW" in sql.error("DROP TABLE w")
     assert "is a view" in sql.error("INSERT INTO w VALUES (1)")
     assert sql.column("SHOW VIEWS IN d") == ["v"]
+
+
+def test_a_star_in_a_view_means_the_columns_there_were(sql):
+    sql.file("t/k=9/a", '{"a":1,"b":2,"c":3}\n')
+    sql.script("""
+        CREATE TABLE t (a int, b int) USING json PARTITION BY COLUMN (k int) LOCATION '{dir}/t';
+        CREATE VIEW v AS SELECT t.*, a + 1 AS n FROM t -- all of it
+        ;
+        ALTER TABLE t ADD COLUMN c int;
+    """)
+    assert sql("SELECT * FROM v") == [(1, 2, 9, 2)]
+    sql("ALTER TABLE t DROP COLUMN b")
+    assert '"b"' in sql.error("SELECT * FROM v")
 
 
 def test_show_takes_hives_patterns(sql):

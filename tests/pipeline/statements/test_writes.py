@@ -20,7 +20,7 @@ def test_overwrite_replaces_only_the_partitions_it_writes(sql):
 
 def test_each_of_the_values_is_converted_by_itself(sql):
     sql("CREATE TABLE t (s string, n bigint)")
-    sql("INSERT INTO t VALUES ('007', 9007199254740993), (1, 1e0), (2.50, '3')")
+    sql("INSERT INTO t VALUES ('007', 9007199254740993), (1, 1e0), (2.50, 3)")
     assert sql.rows("t") == [("007", 9007199254740993), ("1", 1), ("2.50", 3)]
 
 
@@ -32,7 +32,8 @@ def test_each_of_the_values_is_converted_by_itself(sql):
         ("(aa) VALUES (1)", '"a"?'),
         ("PARTITION (k=1) (k) VALUES (1)", "twice"),
         ("PARTITION (k='x') VALUES (1, 2)", "x"),
-        ("VALUES (1, array(1), 1)", 'Column "b"'),
+        ("SELECT 1, array(1), 1", 'Column "b"'),
+        ("VALUES (1, 1, 1), (1, 1.5, 1)", '"b"'),
         ("(b) VALUES (1)", "NOT NULL"),
         ("SELECT x, 1, 1 FROM (VALUES (1), (NULL)) v (x)", "NOT NULL"),
         ("\n SELECT 1, 2 FROM FROM", "line 2"),
