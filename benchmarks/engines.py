@@ -1,0 +1,85 @@
+"""The engines that are compared. Each takes folders of ORC files, and returns a query function."""
+
+import os
+import sys
+import tempfile
+
+CORES = len(os.sched_getaffinity(0))
+
+
+def headrace_engine(tables, *settings):
+    import headrace
+
+    connection = headrace.connect(tempfile.mkdtemp(prefix="bench-warehouse-"))
+    cursor = connection.cursor()
+    for name, folder in tables.items():
+        fields = headrace.Hfs(headrace.OrcFile.source().build(), folder).resolved().fields
+        location = folder.replace("\\", "\\\\").replace("'", "\\'")
+        cursor.execute(f"CREATE TABLE {name} ({fields}) STORED AS ORC LOCATION '{location}'")
+    for setting in settings:
+        cursor.execute(f"SET headrace.{setting}")
+    return lambda sql: cursor.execute(sql).fetchall()
+
+
+def duckdb_engine(tables):
+    import duckdb
+    import pyarrow.dataset
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    connection = duckdb.connect(config={"threads": CORES, **offline})
+    for name, folder in tables.items():
+        connection.register(name, pyarrow.dataset.dataset(folder, format="orc"))
+    return lambda sql: connection.execute(sql).fetchall()
+
+
+def polars_engine(tables):
+    """Polars has no ORC reader of its own, so it scans the same datasets as DuckDB."""
+    import polars
+    import pyarrow.dataset
+
+    frames = {
+        name: polars.scan_pyarrow_dataset(pyarrow.dataset.dataset(folder, format="orc"))
+        for name, folder in tables.items()
+    }
+    context = polars.SQLContext(frames)
+    return lambda sql: context.execute(sql).collect().rows()
+
+
+def spark_session(**settings):
+    from pyspark.sql import SparkSession
+
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    tuned = {
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": "8g",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": 4 * CORES,
+        "spark.sql.autoBroadcastJoinThreshold": 64 << 20,
+        "spark.sql.warehouse.dir": tempfile.mkdtemp(prefix="bench-spark-"),
+    }
+    session = SparkSession.builder.master(f"local[{CORES}]").config(map=tuned | settings)
+    spark = session.getOrCreate()
+    spark.sparkContext.setLogLevel("ERROR")
+    return spark
+
+
+def spark_engine(tables, **settings):
+    spark = spark_session(**settings)
+    for name, folder in tables.items():
+        spark.read.orc(folder).createOrReplaceTempView(name)
+    return lambda sql: [tuple(row) for row in spark.sql(sql).collect()]
+
+
+_NO_BROADCAST = {"spark.sql.autoBroadcastJoinThreshold": -1, "spark.sql.shuffle.partitions": 8}
+
+ENGINES = {
+    "duckdb": duckdb_engine,
+    "headrace": headrace_engine,
+    "spark": spark_engine,
+    "polars": polars_engine,
+    "headrace-shuffle": lambda tables: headrace_engine(tables, "buckets=8", "broadcast_bytes=0"),
+    "spark-shuffle": lambda tables: spark_engine(tables, **_NO_BROADCAST),
+}

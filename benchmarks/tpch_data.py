@@ -1,0 +1,53 @@
+"""TPC-H tables as ORC, made once by `tpchgen-cli`, and the queries."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import orc
+
+HERE = Path(__file__).parent
+TABLES = ["region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem"]
+
+
+def queries():
+    text = (HERE / "tpch_queries.sql").read_text()
+    return {int(n): sql for n, sql in re.findall(r"^-- (\d+)\n(.*?);", text, re.M | re.S)}
+
+
+def tables(scale):
+    """A folder for each table. Each is in several files, so that every peer can use all cores."""
+    root = HERE / "data" / f"tpch-{scale:g}"
+    for table in TABLES:
+        if not (root / table / "_SUCCESS").exists():
+            parts = 1 if table in TABLES[:3] else max(4, round(2 * scale))
+            _generate(table, scale, parts, root / table)
+    return {table: str(root / table) for table in TABLES}
+
+
+def _generate(table, scale, parts, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    generator = Path(sys.executable).with_name("tpchgen-cli")
+    for part in range(1, parts + 1):
+        with tempfile.TemporaryDirectory() as scratch:
+            options = [f"--tables={table}", f"--parts={parts}", f"--part={part}", "--quiet"]
+            command = [generator, "parquet", "-s", str(scale), f"--output-dir={scratch}", *options]
+            subprocess.run(command, check=True)
+            (made,) = Path(scratch).rglob("*.parquet")
+            rows = pq.read_table(made)
+        plain = [
+            (field.name, pa.string() if field.type == pa.string_view() else field.type)
+            for field in rows.schema
+        ]
+        # Spark's defaults: zstd, 64 MiB stripes, and dictionaries where under 80% is distinct.
+        orc.write_table(
+            rows.cast(pa.schema(plain)),
+            folder / f"part-{part:05}.orc",
+            compression="zstd",
+            dictionary_key_size_threshold=0.8,
+        )
+    (folder / "_SUCCESS").touch()
