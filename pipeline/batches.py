@@ -6,11 +6,14 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from headrace.core.errors import ProgrammingError
+from headrace.core.errors import DataError, ProgrammingError
 from headrace.core.fields import Fields
+from headrace.core.settings import MIB
 from headrace.pipeline.row_types import row_fields
 
 _POSITION = b"headrace.position"
+# Beam sends an element in one protobuf message, which holds under 2 GiB with all its wrapping.
+_MOST_ELEMENT_BYTES = 2000 * MIB
 
 
 def write_stream(sink: pa.NativeFile, batch: pa.RecordBatch) -> None:
@@ -19,6 +22,11 @@ def write_stream(sink: pa.NativeFile, batch: pa.RecordBatch) -> None:
 
 
 def encode(batch: pa.RecordBatch) -> bytes:
+    if batch.nbytes > _MOST_ELEMENT_BYTES:
+        raise DataError(
+            f"A batch of {batch.num_rows} rows has {batch.nbytes // MIB} MiB, and Beam moves at "
+            f"most {_MOST_ELEMENT_BYTES // MIB} MiB at once. Make the batch or its values smaller."
+        )
     sink = pa.BufferOutputStream()
     write_stream(sink, batch)
     return sink.getvalue().to_pybytes()

@@ -7,14 +7,18 @@ the address of its batch in a scratch file.
 import json
 import os
 import threading
+from collections.abc import Iterable
 
 import pyarrow as pa
 
+from headrace.core.errors import OperationalError
+from headrace.core.settings import MIB
 from headrace.pipeline.batches import decode, encode, write_stream
 from headrace.pipeline.tasks import JobHandle
 from headrace.taps.streams import guarded
 
 _MOST_INLINE_BYTES = 2048
+_MOST_COPIED_BYTES = 2048 * MIB
 _ADDRESS = b"["  # An IPC stream starts with 0xFF.
 
 
@@ -26,6 +30,22 @@ def pack(batch: pa.RecordBatch, handle: JobHandle) -> bytes:
         start = file.tell()
         write_stream(file, batch)
         return json.dumps([path, start, file.tell() - start]).encode()
+
+
+def held(parcels: Iterable[bytes], handle: JobHandle) -> list[bytes]:
+    """The parcels of a side input, which every worker keeps in memory."""
+    most = max(_MOST_COPIED_BYTES, handle.settings.broadcast_bytes)
+    kept, size = [], 0
+    with handle.task():
+        for parcel in parcels:
+            kept.append(parcel)
+            if (size := size + len(parcel)) > most:
+                raise OperationalError(
+                    f"One side of a join is copied to every worker, and has over {most // MIB} "
+                    "MiB. If the join has an equality, set headrace.broadcast_bytes=0 to shuffle "
+                    "it instead. Otherwise filter that side, or raise the setting above its size."
+                )
+    return kept
 
 
 def unpack(parcel: bytes) -> pa.RecordBatch:

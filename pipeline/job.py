@@ -1,23 +1,31 @@
 """A pipeline's life on the launching machine: its start, its end, and the cleaning up."""
 
 import os
-import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
+from typing import Any, TypeVar
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import DirectOptions
-from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
+from apache_beam.options.pipeline_options import DirectOptions, GoogleCloudOptions
+from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner, RunnerResult
 from apache_beam.runners.runner import PipelineState
 
-from headrace.core.errors import Error
+from headrace.core.errors import Error, NotSupportedError
 from headrace.core.settings import Settings
 from headrace.pipeline import failures
 from headrace.pipeline.options import settings_from
+from headrace.pipeline.registries import Registrar, RemoteRegistry
+from headrace.pipeline.scratch import Scratch
 from headrace.pipeline.tasks import Control, JobHandle, launched
+from headrace.pipeline.workers import Place, Reach
+from headrace.sinks.staging import Owner, Staging
+from headrace.taps.partition_tap import PartitionTap
+from headrace.taps.paths import absolute
+from headrace.taps.tap import Tap
+
+_Tap = TypeVar("_Tap", bound=Tap)
 
 
 class Job:
@@ -26,16 +34,20 @@ class Job:
     def __init__(
         self, pipeline: beam.Pipeline, settings: Settings, control: Control | None = None
     ) -> None:
-        job_id = uuid.uuid4().hex
         embedded = isinstance(pipeline.runner, FnApiRunner)
         direct = pipeline.options.view_as(DirectOptions)
-        scratch = os.path.join(tempfile.gettempdir(), f"headrace-{job_id}") if embedded else None
-        self.handle = JobHandle(job_id, settings, scratch)
+        scratch = Scratch("job") if embedded else None
+        self.handle = JobHandle(uuid.uuid4().hex, settings, scratch.path if scratch else None)
+        self.reach = Reach.of(pipeline)
         self.workers: int | None = (direct.direct_num_workers or core_count()) if embedded else None
         self.may_repeat_bundles: bool = not embedded or bool(direct.direct_runner_bundle_repeat)
         self._control = control or Control()
         self._at_start: list[Callable[[], object]] = []
         self._at_end: list[Callable[[bool], object]] = []
+        if scratch:
+            self.at_start(scratch.create)
+            self.at_end(lambda succeeded: scratch.remove())
+        self._is_template = bool(pipeline.options.view_as(GoogleCloudOptions).template_location)
         self._run_pipeline = pipeline.run
         # Beam has no hook for a pipeline's end, and users start their pipelines themselves.
         pipeline.run = self._run
@@ -53,16 +65,58 @@ class Job:
         """Calls back once the tasks have stopped, telling whether the job succeeded."""
         self._at_end.append(callback)
 
+    def own(self, staging: Staging) -> None:
+        """Keeps the folder from other jobs' clearing, and clears it at the end."""
+        owner = Owner(staging)
+        # Other workers may outlive the launcher, whose lock would then say that the job is dead.
+        self.at_start(lambda: owner.start(lock=self.reach.place is Place.LAUNCHER))
+        self.at_end(lambda succeeded: owner.end())
+
+    def source(self, tap: _Tap) -> _Tap:
+        """The tap as workers can read it, or a refusal."""
+        for path in tap.paths:
+            self.reach.check("The source", path)
+        if tap.policy.path and not tap.policy.stops_at_first:
+            self.reach.check("The bad-record path", absolute(tap.policy.path))
+        return self._without_catalog(tap, written=False)
+
+    def sink(self, tap: _Tap) -> _Tap:
+        """The tap as workers can write it, or a refusal."""
+        if self._is_template:
+            raise NotSupportedError(
+                "A classic template cannot hold a Write: its runs would share one staging folder, "
+                "and all but the first would commit nothing. Use a Flex Template."
+            )
+        for path in tap.paths:
+            self.reach.check("The sink", path)
+        return self._without_catalog(tap, written=True)
+
+    def _without_catalog(self, tap: _Tap, written: bool) -> _Tap:
+        remote = self.reach.place is Place.ELSEWHERE
+        if not (remote and isinstance(tap, PartitionTap) and tap.registry):
+            return tap
+        locations = dict(tap.registry.partitions())
+        for location in filter(None, locations.values()):
+            self.reach.check("The partition at", absolute(location))
+        mailbox = Staging(tap.storage, tap.tap.path) if written else None
+        if mailbox:
+            registrar = Registrar(tap.registry, mailbox)
+            self.own(mailbox)
+            self.at_start(registrar.start)
+            self.at_end(lambda succeeded: registrar.end())
+        detached = copy(tap)
+        detached.registry = RemoteRegistry(locations, mailbox)
+        return detached
+
     def _run(self, *arguments: Any, **keywords: Any) -> Any:
         launched[self.handle.id] = self._control
         with self._ending_on_failure():
-            if self.handle.scratch:
-                os.makedirs(self.handle.scratch, mode=0o700)
             for callback in self._at_start:
                 callback()
             with self._control.on_stop(self._stop_workers):
                 result = self._run_pipeline(*arguments, **keywords)
-        if self.handle.embedded:
+        # Beam's default runner falls back to the embedded one where it cannot start Prism.
+        if isinstance(result, RunnerResult):
             self._end(succeeded=True)
         else:
             result.wait_until_finish = self._waiting_for(result, result.wait_until_finish)
@@ -71,16 +125,18 @@ class Job:
     def _waiting_for(self, result: Any, wait: Callable[..., Any]) -> Callable[..., Any]:
         def wait_until_finish(*arguments: Any, **keywords: Any) -> Any:
             try:
-                with self._control.on_stop(result.cancel):
+                with self._control.on_stop(lambda: _cancel(result)):
                     state = wait(*arguments, **keywords)
             except BaseException as failure:
-                # An interrupt or a lost connection leaves a remote job running, and its files.
-                if not PipelineState.is_terminal(result.state):
+                if self.reach.place is Place.LAUNCHER:
+                    _cancel(result)
+                elif not _has_ended(result):
+                    # An interrupt or a lost connection leaves the job running, and its files.
                     raise
                 with self._ending_on_failure():
                     raise failure
-            if PipelineState.is_terminal(result.state):
-                self._end(succeeded=result.state == PipelineState.DONE)
+            if PipelineState.is_terminal(state):
+                self._end(succeeded=state == PipelineState.DONE)
             return state
 
         return wait_until_finish
@@ -114,10 +170,19 @@ class Job:
         else:
             launched[self.handle.id] = None
         with ExitStack() as cleanups:
-            if self.handle.scratch:
-                cleanups.callback(shutil.rmtree, self.handle.scratch, ignore_errors=True)
             for callback in self._at_end:
                 cleanups.callback(callback, succeeded)
+
+
+def _cancel(result: Any) -> None:
+    with suppress(Exception):  # The job, or the runner itself, may have ended already.
+        result.cancel()
+
+
+def _has_ended(result: Any) -> bool:
+    with suppress(Exception):  # A runner that cannot be asked may still be at work.
+        return PipelineState.is_terminal(result.state)
+    return False
 
 
 def core_count() -> int:

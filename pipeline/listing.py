@@ -7,6 +7,7 @@ import apache_beam as beam
 from apache_beam.internal.cloudpickle import cloudpickle
 
 from headrace.core.settings import MIB
+from headrace.pipeline.monitoring import report_read
 from headrace.pipeline.tasks import JobHandle, Task
 from headrace.schemes.scheme import Request
 from headrace.taps.tap import Split, Tap
@@ -21,7 +22,7 @@ _LOCAL_SPLIT_BYTES = 8 * MIB
 
 
 def list_whole(scans: Scans, task: Task) -> dict[int, list[Split]]:
-    splits = {position: list(tap.splits(request)) for position, (tap, request) in scans.items()}
+    splits = _listed(scans)
     task.advance(expected=sum(split.size for each in splits.values() for split in each))
     return splits
 
@@ -40,7 +41,8 @@ class ListTasks(beam.DoFn):
     def _tasks(self, task: Task) -> Iterator[tuple[int, tuple[int, bytes]]]:
         small = dict(self._scans)
         tap, request = small.pop(self._divided)
-        whole = {position: list(each.splits(asked)) for position, (each, asked) in small.items()}
+        whole = _listed(small)
+        report_read(tap)
         for number, share in enumerate(self._shares(tap, request)):
             splits = {**whole, self._divided: share}
             task.advance(expected=sum(split.size for each in splits.values() for split in each))
@@ -54,6 +56,12 @@ class ListTasks(beam.DoFn):
         finer = replace(request.settings, split_bytes=min(split_bytes, _LOCAL_SPLIT_BYTES))
         splits = list(tap.splits(replace(request, settings=finer)))
         return _packed(splits, sum(map(_cost, splits)) / self._workers)
+
+
+def _listed(scans: Scans) -> dict[int, list[Split]]:
+    for tap, _ in scans.values():
+        report_read(tap)
+    return {position: list(tap.splits(request)) for position, (tap, request) in scans.items()}
 
 
 def _cost(split: Split) -> int:

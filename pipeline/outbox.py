@@ -1,20 +1,24 @@
 """Brings a pipeline's results back to the process that launched it, through files."""
 
 import pickle
-import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions
 
+from headrace.core.errors import ProgrammingError
 from headrace.pipeline.batches import decode, encode, position_of
 from headrace.pipeline.job import Job
+from headrace.pipeline.scratch import Scratch
 from headrace.pipeline.tasks import JobHandle
+from headrace.pipeline.workers import Place
+from headrace.taps.paths import is_local
 from headrace.taps.storage import Storage, absolute, join
 
 _ELEMENTS = "elements-"
@@ -28,11 +32,21 @@ class Outbox:
     storage: Storage
 
     @staticmethod
-    def create(options: PipelineOptions) -> "Outbox":
-        storage = Storage.of(options)
-        if shared := options.view_as(GoogleCloudOptions).temp_location:
-            return Outbox(join(absolute(shared), f"headrace-result-{uuid.uuid4().hex}"), storage)
-        return Outbox(tempfile.mkdtemp(prefix="headrace-result-"), storage)
+    def create(pipeline: beam.Pipeline) -> tuple["Outbox", Callable[[], None]]:
+        """An outbox, and the function that removes it."""
+        reach, storage = Job.of(pipeline).reach, Storage.of(pipeline.options)
+        if parent := pipeline.options.view_as(GoogleCloudOptions).temp_location:
+            reach.check("The --temp_location", parent := absolute(parent))
+        elif reach.place is Place.ELSEWHERE:
+            raise ProgrammingError(
+                "The job's workers run elsewhere, and cannot see this machine's scratch folder. "
+                "Give --temp_location, in an object store, for them to hand back the result."
+            )
+        if parent and (reach.place is Place.ELSEWHERE or not is_local(parent)):
+            folder = join(parent, f"headrace-result-{uuid.uuid4().hex}")
+            return Outbox(folder, storage), partial(storage.delete_tree, folder)
+        scratch = Scratch("result", parent).create()
+        return Outbox(scratch.path, storage), scratch.remove
 
     def collect(self, elements: beam.PCollection) -> None:
         """Saves a few small elements, for `elements` to return once the job has ended."""
@@ -65,9 +79,6 @@ class Outbox:
     def save(self, name: str, data: bytes, handle: JobHandle) -> None:
         with handle.task(), self.storage.create(join(self.folder, name)) as stream:
             stream.write(data)
-
-    def remove(self) -> None:
-        self.storage.delete_tree(self.folder)
 
     def _load(self, name: str) -> bytes:
         with self.storage.open(join(self.folder, name)) as stream:

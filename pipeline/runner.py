@@ -4,19 +4,21 @@ import shutil
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.job_server import StopOnExitJobServer
 
 from headrace.core.errors import Error, OperationalError, ProgrammingError
 from headrace.core.settings import Settings
 from headrace.pipeline.job import Job, core_count
+from headrace.pipeline.monitoring import METRICS_NAMESPACE
 from headrace.pipeline.outbox import Outbox
 from headrace.pipeline.query import RunPlan
-from headrace.pipeline.stage_fns import METRICS_NAMESPACE
 from headrace.pipeline.tasks import Control
 from headrace.sql.expressions import Column
 from headrace.sql.plan.nodes import Plan, Project
@@ -27,10 +29,12 @@ __all__ = ["Control", "Result", "Runner"]
 class Result:
     """The rows of a finished query, which lie in scratch files until it is closed."""
 
-    def __init__(self, columns: Sequence[Column], outbox: Outbox, run: Any) -> None:
+    def __init__(
+        self, columns: Sequence[Column], outbox: Outbox, remove: Callable[[], None], run: Any
+    ) -> None:
         self.columns = tuple(columns)
         self._outbox, self._run = outbox, run
-        self.close = weakref.finalize(self, outbox.remove)
+        self.close = weakref.finalize(self, remove)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         names = [column.name for column in self.columns]
@@ -63,14 +67,16 @@ class Runner:
             )
             given = parsed.get_all_options(drop_default=True, retain_unknown_options=True)
         defaults = {"runner": "FnApiRunner", "direct_num_workers": core_count()}
+        given.pop("no_wait_until_finish", None)  # The result would be read before it is there.
         self.options = PipelineOptions([], **{**defaults, **given})
+        self._job_server: Any = None
 
     def query(self, plan: Plan, settings: Settings, control: Control | None = None) -> Result:
         # A cursor's columns may share a name; those of a PCollection may not.
         numbered = tuple((Column(f"_{n}", each.type), each) for n, each in enumerate(plan.output))
         query = RunPlan(Project(plan, numbered))
-        outbox, run = self._launch(lambda p, box: box.collect_batches(p | query), settings, control)
-        return Result(plan.output, outbox, run)
+        ended = self._launch(lambda p, box: box.collect_batches(p | query), settings, control)
+        return Result(plan.output, *ended)
 
     def run(
         self,
@@ -79,32 +85,45 @@ class Runner:
         control: Control | None = None,
     ) -> list[Any]:
         """Runs a pipeline, and returns the few elements of the PCollection that `build` gives."""
-        outbox, _ = self._launch(lambda p, box: box.collect(build(p)), settings, control)
+        outbox, remove, _ = self._launch(lambda p, box: box.collect(build(p)), settings, control)
         try:
             return outbox.elements()
         finally:
-            outbox.remove()
+            remove()
 
     def _launch(
         self,
         build: Callable[[beam.Pipeline, Outbox], None],
         settings: Settings,
         control: Control | None,
-    ) -> tuple[Outbox, Any]:
+    ) -> tuple[Outbox, Callable[[], None], Any]:
         try:
-            pipeline = beam.Pipeline(options=self.options)
+            pipeline = beam.Pipeline(options=deepcopy(self.options))  # Runners change them.
         except (ValueError, ImportError) as error:
             raise ProgrammingError(f"Beam refuses these options: {error}") from error
-        Job(pipeline, settings, control)
-        outbox = Outbox.create(self.options)
-        try:
+        self._keep_job_server(pipeline.runner)
+        with ExitStack() as on_failure:
+            on_failure.callback(shutil.rmtree, pipeline.local_tempdir, ignore_errors=True)
+            Job(pipeline, settings, control)
+            outbox, remove = Outbox.create(pipeline)
+            on_failure.callback(remove)
             with _as_our_error(), pipeline:
                 build(pipeline, outbox)
-        except BaseException:
-            outbox.remove()
-            shutil.rmtree(pipeline.local_tempdir, ignore_errors=True)
-            raise
-        return outbox, pipeline.result
+            on_failure.pop_all()
+        return outbox, remove, pipeline.result
+
+    def _keep_job_server(self, runner: Any) -> None:
+        """Beam would start a JVM for each statement, and leave them all running until exit."""
+        if new_server := getattr(runner, "default_job_server", None):
+
+            def job_server(options: PipelineOptions) -> Any:
+                fresh = new_server(options)
+                if not isinstance(fresh, StopOnExitJobServer):
+                    return fresh
+                self._job_server = self._job_server or fresh
+                return self._job_server
+
+            runner.default_job_server = job_server
 
 
 @contextmanager

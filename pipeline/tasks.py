@@ -57,6 +57,8 @@ class Control:
     def on_stop(self, interrupt: Callable[[], object]) -> Iterator[None]:
         with self._changed:
             self._interrupts.append(interrupt)
+            if self.failure:
+                interrupt()
         try:
             yield
         finally:
