@@ -13,7 +13,6 @@ from apache_beam.pvalue import AsIter, TaggedOutput
 from headrace.core.bad_records import BadRecord, BadRecordPolicy, Findings, lines_before
 from headrace.pipeline.exchange import pack, unpack
 from headrace.pipeline.job import Job
-from headrace.pipeline.staging import own
 from headrace.pipeline.tasks import JobHandle
 from headrace.sinks.commit import commit
 from headrace.sinks.rejects import RejectFolder, SourceRejects, StagedRejects, judge
@@ -48,7 +47,7 @@ class Settle(beam.PTransform):
         pipeline, policy = self.counts.pipeline, self.tap.policy
         handle = Job.of(pipeline).handle
         if self.folder:
-            own(pipeline, self.folder.staging)
+            Job.of(pipeline).own(self.folder.staging)
         staged = (
             reports["findings"]
             | "Pack" >> beam.Map(_packed, handle).with_output_types(tuple[bytes, Any])

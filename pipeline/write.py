@@ -14,7 +14,7 @@ from headrace.core.sink_mode import SinkMode
 from headrace.pipeline.bad_records import Settle, settles_behind
 from headrace.pipeline.batches import as_batches, typed
 from headrace.pipeline.job import Job
-from headrace.pipeline.staging import own
+from headrace.pipeline.monitoring import report_written
 from headrace.pipeline.tasks import JobHandle
 from headrace.pipeline.write_fns import (
     FILES,
@@ -87,11 +87,11 @@ def _write(writes: Mapping[str | None, tuple[beam.PCollection, Tap]]) -> beam.PC
     collections = [batches for batches, _ in inputs.values()]
     pipeline, settles = collections[0].pipeline, settles_behind(collections)
     read = [path for settle in settles for path in settle.tap.paths]
-    outputs = {}
+    job, outputs = Job.of(pipeline), {}
     for name, (batches, fields) in inputs.items():
         _check_bounded(batches)
-        sink = Sink.of(writes[name][1].with_default_options(pipeline.options))
-        outputs[name] = Output.of(sink.after_reading(read), fields)
+        sink = Sink.of(job.sink(writes[name][1].with_default_options(pipeline.options)))
+        outputs[name] = Output.of(sink.after_reading(read), fields, job.handle.settings)
     _check_apart([output.sink for output in outputs.values()], settles)
 
     sides: dict[str, beam.PCollection] = {}
@@ -100,11 +100,11 @@ def _write(writes: Mapping[str | None, tuple[beam.PCollection, Tap]]) -> beam.PC
         sides[key := f"side{len(sides)}"] = collection
         return key
 
-    handle = Job.of(pipeline).handle
+    handle = job.handle
     counts = {settle: side(settle.counts) for settle in settles}
     parts = {}
     for name, output in outputs.items():
-        own(pipeline, output.sink.staging)
+        job.own(output.sink.staging)
         batches, _ = inputs[name]
         files = [side(each) for each in _staged(batches, output, handle, name)]
         parts[name] = _Part(output, files, [counts[each] for each in settles_behind([batches])])
@@ -199,4 +199,6 @@ class _Commit(beam.DoFn):
                 if (files := list(sides[key])) and folder:
                     targets.append((folder, files))
             commit(targets)
+        for part, target in zip(self._parts.values(), targets, strict=False):
+            report_written(part.output.sink.tap.path, target[1])
         return [results.get(None, results)]

@@ -109,6 +109,10 @@ class Scheme(ABC):
         """This scheme with another way to treat bad records, if its format can have any."""
         return self
 
+    def with_settings(self, settings: Settings) -> "Scheme":
+        """This scheme for writing files that read back the same under those settings."""
+        return self
+
     def check_writable(self, fields: Fields) -> None:  # noqa: B027
         """Refuses, before a job starts, fields that the format cannot hold."""
 

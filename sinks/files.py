@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO, TypeAlias
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from headrace.core.batches import slices
 from headrace.core.conform import check_conformable
 from headrace.core.errors import OperationalError, ProgrammingError
 from headrace.core.fields import Fields
+from headrace.core.settings import Settings
 from headrace.core.sink_mode import SinkMode
 from headrace.schemes.scheme import Writer
 from headrace.sinks.sink import Sink
@@ -26,9 +27,10 @@ class Output:
     sink: Sink
     stored: Fields
     keys: Fields
+    settings: Settings = field(default_factory=Settings)
 
     @staticmethod
-    def of(sink: Sink, given: Fields) -> "Output":
+    def of(sink: Sink, given: Fields, settings: Settings) -> "Output":
         """Refuses rows that the tap cannot take."""
         scheme, partitioned = sink.tap.scheme, sink.partitioned
         keys = partitioned.partition_fields if partitioned else Fields()
@@ -44,7 +46,7 @@ class Output:
             raise ProgrammingError(f"No fields are left for the files of {sink.tap.path}.")
         check_conformable(given, Fields(stored, keys))
         scheme.check_writable(stored)
-        return Output(sink, stored, keys)
+        return Output(sink, stored, keys, settings)
 
     @property
     def fields(self) -> Fields:
@@ -68,7 +70,7 @@ class FileWriter:
 
     def __init__(self, output: Output, partition: str = "") -> None:
         self._output = output
-        self._scheme = output.sink.tap.scheme
+        self._scheme = output.sink.tap.scheme.with_settings(output.settings)
         self._partition = partition
         self._files: list[StagedFile] = []
         self._open: _OpenFile | None = None

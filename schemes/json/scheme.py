@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, Self
 
 import pyarrow as pa
 
@@ -13,6 +13,7 @@ from headrace.core.bad_records import Action, Findings
 from headrace.core.casts import TextFormat
 from headrace.core.errors import ProgrammingError
 from headrace.core.fields import Fields, FieldsLike
+from headrace.core.settings import Settings
 from headrace.core.types import STRING, Field
 from headrace.core.zones import parse_zone
 from headrace.schemes.json.dialect import Dialect
@@ -101,6 +102,10 @@ class Json(LineScheme):
             if rows.batch.num_rows:
                 yield rows.batch
         yield from reporter.finish()
+
+    def with_settings(self, settings: Settings) -> Self:
+        # With no pattern, timestamps end in Z, and so read back the same in any zone.
+        return super().with_settings(settings) if self._dialect.timestamp_format else self
 
     def check_writable(self, fields: Fields) -> None:
         Renderer(self._dialect).check_keys(fields.struct)

@@ -15,6 +15,7 @@ from headrace.core.batches import slices
 from headrace.core.casts.strings import offsets_of
 from headrace.core.errors import DataError
 from headrace.core.fields import Fields
+from headrace.core.settings import Settings
 from headrace.schemes.lines.block import joined
 from headrace.schemes.lines.compression import Codec, codec_of, open_plain
 from headrace.schemes.lines.framing import BLOCK_BYTES, MAX_RECORD_BYTES, TOO_LONG, Framing
@@ -54,6 +55,11 @@ class LineScheme(Scheme):
     def with_policy(self, policy: BadRecordPolicy) -> Self:
         changed = copy.copy(self)
         changed.policy, changed.options = policy, replace(self.options, policy=policy)
+        return changed
+
+    def with_settings(self, settings: Settings) -> Self:
+        changed = copy.copy(self)
+        changed.options = replace(self.options, timezone=self.options.zone_name(settings))
         return changed
 
     def can_split(self, file: InputFile) -> bool:
