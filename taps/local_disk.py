@@ -2,33 +2,33 @@
 
 import errno
 import os
-import secrets
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import BinaryIO, TypeAlias, TypeVar
+from typing import BinaryIO, TypeVar
 
 import pyarrow as pa
 
-Status: TypeAlias = tuple[int, int]  # A file's size, and when it was written, in nanoseconds.
+from headrace.taps.paths import draft_beside
+from headrace.taps.store import Status, Store
+
 _Result = TypeVar("_Result")
 _ATTEMPTS = 20
 
 
-class LocalDisk:
+class LocalDisk(Store):
     def status(self, path: str) -> Status | None:
         try:
             found = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return None if stat.S_ISDIR(found.st_mode) else (found.st_size, found.st_mtime_ns)
+        return None if stat.S_ISDIR(found.st_mode) else Status(found.st_size, found.st_mtime_ns)
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)
 
     def children(self, folder: str) -> Iterator[tuple[str, Status | None]]:
-        """What a folder holds, by name. Folders have no status."""
         try:
             with os.scandir(folder) as scan:
                 entries = sorted(scan, key=lambda entry: entry.name)
@@ -42,7 +42,7 @@ class LocalDisk:
             elif entry.is_symlink() and not entry.name.startswith(("_", ".")):
                 raise OSError(f"{entry.path} is a link to nothing")
 
-    def open(self, path: str) -> pa.NativeFile:
+    def open(self, path: str, listed: Status | None) -> pa.NativeFile:
         return pa.OSFile(os.fsencode(path))
 
     def create(self, path: str) -> BinaryIO:
@@ -53,7 +53,7 @@ class LocalDisk:
         return _despite_pruning(attempt)
 
     def put(self, path: str, chunks: Iterable[bytes]) -> None:
-        draft = os.path.join(os.path.dirname(path), f".{secrets.token_hex(8)}.draft")
+        draft = draft_beside(path)
         try:
             with self.create(draft) as stream:
                 stream.writelines(chunks)
@@ -63,7 +63,6 @@ class LocalDisk:
             raise
 
     def rename(self, source: str, target: str) -> bool:
-        """Moves a file, unless that takes a copy to another disk."""
         self.make_folder(os.path.dirname(target))
         try:
             os.replace(source, target)
@@ -88,6 +87,20 @@ class LocalDisk:
 
     def make_folder(self, path: str) -> None:
         _despite_pruning(lambda: os.makedirs(path, exist_ok=True))
+
+    def sync(self, path: str) -> None:
+        """Waits until a file's bytes, or a folder's names, would outlast a loss of power."""
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+        except FileNotFoundError:
+            return
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some mounts cannot do it.
+                raise
+        finally:
+            os.close(descriptor)
 
     def prune(self, folder: str) -> bool:
         try:

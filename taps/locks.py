@@ -1,6 +1,5 @@
 """Lets one job at a time commit to a folder: by a file lock on a disk, by a lease in a bucket."""
 
-import fcntl
 import os
 import random
 import threading
@@ -8,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from headrace.core.errors import OperationalError
+from headrace.core.errors import NotSupportedError, OperationalError
 from headrace.taps.paths import is_local, join, unique_name
 from headrace.taps.records import RECORDS, encode, record_path
 from headrace.taps.storage import Storage
@@ -27,6 +26,10 @@ class FileLock:
         self._descriptor: int | None = None
 
     def acquire(self) -> bool:
+        try:
+            import fcntl
+        except ImportError:
+            raise NotSupportedError("Writing to a disk needs the file locks of POSIX.") from None
         with guarded("lock", self._path):
             try:
                 descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
@@ -74,7 +77,7 @@ class Lease:
 
     def acquire(self) -> bool:
         self._renewed = time.time()
-        self._storage.put(self._path, encode())
+        mark(self._storage, self._path)
         records = self._storage.children(join(self._root, RECORDS))
         leases = {file.name: file.modified for name, file in records if name.endswith(".lease")}
         # Both times are the store's, so the clocks of the jobs need not agree.
@@ -107,9 +110,15 @@ class Lease:
         while not self._released.wait(LEASE_SECONDS / 8) and not self._has_lapsed():
             started = time.time()
             with suppress(OperationalError):
-                self._storage.put(self._path, encode())
+                mark(self._storage, self._path)
                 if not self._has_lapsed():
                     self._renewed = started
+
+
+def mark(storage: Storage, path: str) -> None:
+    """Writes a record of which only the time counts. `put` might leave a draft to be swept."""
+    with storage.create(path) as stream:
+        stream.write(encode())
 
 
 @contextmanager

@@ -18,7 +18,7 @@ def absolute(path: str | os.PathLike[str]) -> str:
         raise ProgrammingError(f"{path!r} is not a path.")
     if local := re.fullmatch(r"file:(?://(?:localhost)?)?(/(?!/).*)", text, re.DOTALL):
         return os.path.abspath(local[1])
-    if url := _URL.fullmatch(text):
+    if url := _URL.fullmatch(re.sub(r"^hdfs:/(?!/)", "hdfs:///", text)):
         scheme = url[1].lower()
         return f"{_HADOOP_SCHEMES.get(scheme, scheme)}://{url[2].rstrip('/')}"
     return os.path.abspath(os.path.expanduser(text))
@@ -38,6 +38,11 @@ def parent(path: str) -> str:
 
 def base_name(path: str) -> str:
     return path.rstrip("/").rpartition("/")[2]
+
+
+def draft_beside(path: str) -> str:
+    """A hidden name under which to write a file before it is renamed to the path."""
+    return join(parent(path), f".{secrets.token_hex(8)}.draft")
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -1,54 +1,137 @@
-"""Beam's S3 file system with one client. Beam's own makes a new one for each request."""
+"""S3, with the client that Beam's options describe.
 
-import io
-from collections.abc import Iterator, Sequence
-from copy import copy
+Beam's own file system makes a client for each request, reads to the end of an object whatever is
+asked for, cannot list one level, and takes a missing bucket for an empty one.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, BinaryIO
 
-from apache_beam.io.aws.s3io import S3IO, S3Uploader
-from apache_beam.io.filesystem import FileMetadata
-from apache_beam.io.filesystemio import UploaderStream
+import pyarrow as pa
+from apache_beam.io.aws.clients.s3.boto3_client import Client
 from apache_beam.options.pipeline_options import PipelineOptions
+from boto3.s3.transfer import TransferConfig
+from botocore.exceptions import (
+    ClientError,
+    IncompleteReadError,
+    ReadTimeoutError,
+    ResponseStreamingError,
+)
 
-_UPLOAD_BUFFER = 5 << 20  # S3's least size of a part.
+from headrace.core.settings import MIB
+from headrace.taps.store import Buckets, Status, unmarked
+from headrace.taps.transfers import download, upload, upload_whole
+
+_PART_BYTES = 16 * MIB
+_UPLOAD = TransferConfig(_PART_BYTES, max_concurrency=4, multipart_chunksize=_PART_BYTES)
+# One request copies up to 5 GiB.
+_COPY = TransferConfig(4096 * MIB, multipart_chunksize=1024 * MIB, use_threads=False)
+_KEYS_DELETED_AT_ONCE = 1000
 
 
-class _Uploader(S3Uploader):
-    def finish(self) -> None:
-        if not self.parts and not self.buffer:  # An upload with no parts cannot be completed.
-            self._write_to_s3(b"")
-        super().finish()
-
-
-class S3System:
-    """The part of `FileSystem` that `ObjectStore` uses. Subclassing it would register a second."""
-
+class S3(Buckets):
     def __init__(self, options: PipelineOptions) -> None:
-        self._s3 = S3IO(options=options)
+        self.client = Client(options).client
 
-    def exists(self, path: str) -> bool:
-        return self._s3.exists(path)
+    def status(self, path: str) -> Status | None:
+        if not _address(path)["Key"]:
+            return None
+        try:
+            found = self.client.head_object(**_address(path))
+        except ClientError as error:
+            if _code(error) == 404:
+                return None
+            raise
+        return _status(found["ContentLength"], found)
 
-    def metadata(self, path: str) -> FileMetadata:
-        status = self._s3._status(path)
-        return FileMetadata(path, status["size"], status["last_updated"])
+    def is_folder(self, path: str) -> bool:
+        # A bucket is there even when it is empty: if not, the listing fails.
+        return next(self._listed(path, MaxKeys=1), None) is not None or not _address(path)["Key"]
 
-    def _list(self, prefix: str) -> Iterator[FileMetadata]:
-        for path, (size, updated) in self._s3.list_files(prefix, with_metadata=True):
-            yield FileMetadata(path, size, updated)
+    def objects(self, folder: str) -> Iterator[tuple[str, Status]]:
+        return self._listed(folder)
 
-    def open(self, path: str, **_: Any) -> BinaryIO:
-        # Beam's wrapper of the client holds the state of one download.
-        return S3IO(client=copy(self._s3.client)).open(path, "rb")
+    def open(self, path: str, listed: Status | None) -> pa.NativeFile:
+        if not (status := listed or self.status(path)):
+            raise FileNotFoundError("it is not there")
+        return download(path, status.size, partial(self._fetch, path, status.version))
 
-    def create(self, path: str, **_: Any) -> BinaryIO:
-        return io.BufferedWriter(UploaderStream(_Uploader(self._s3.client, path)), _UPLOAD_BUFFER)
+    def create(self, path: str) -> BinaryIO:
+        return upload(partial(self._send, path))
 
-    def rename(self, sources: Sequence[str], targets: Sequence[str]) -> None:
-        for source, target in zip(sources, targets, strict=True):
-            self._s3.rename(source, target)
+    def put(self, path: str, chunks: Iterable[bytes]) -> None:
+        upload_whole(partial(self._send, path), chunks)
 
-    def delete(self, paths: Sequence[str]) -> None:
-        for _, error in self._s3.delete_files(paths):
-            if error:
-                raise error
+    def rename(self, source: str, target: str) -> bool:
+        self.client.copy(_address(source), **_address(target), Config=_COPY)
+        self.client.delete_object(**_address(source))
+        return True
+
+    def delete(self, paths: Iterable[str]) -> None:
+        addresses = [_address(path) for path in paths]
+        for start in range(0, len(addresses), _KEYS_DELETED_AT_ONCE):
+            keys = [{"Key": each["Key"]} for each in addresses[start:][:_KEYS_DELETED_AT_ONCE]]
+            answer = self.client.delete_objects(
+                Bucket=addresses[0]["Bucket"], Delete={"Objects": keys, "Quiet": True}
+            )
+            for refused in answer.get("Errors", ()):
+                raise OSError(f"{refused['Key']}: {refused['Message']}")
+
+    def delete_tree(self, path: str) -> None:
+        super().delete_tree(path)
+        # The parts of a killed upload show in no listing of objects, and are paid for.
+        bucket, prefix = _address(path + "/").values()
+        with suppress(ClientError):  # This takes rights that a job may lack.
+            found = self.client.list_multipart_uploads(Bucket=bucket, Prefix=prefix)
+            for each in found.get("Uploads", ()):
+                self.client.abort_multipart_upload(
+                    Bucket=bucket, Key=each["Key"], UploadId=each["UploadId"]
+                )
+
+    def _next_level(self, folder: str) -> Iterator[tuple[str, Status]]:
+        return ((unmarked(name), status) for name, status in self._listed(folder, Delimiter="/"))
+
+    def _listed(self, folder: str, **request: Any) -> Iterator[tuple[str, Status]]:
+        bucket, prefix = _address(folder + "/").values()
+        paginator = self.client.get_paginator("list_objects_v2")
+        for page in paginator.paginate(Bucket=bucket, Prefix=prefix, **request):
+            found = [
+                (each["Key"], _status(each["Size"], each)) for each in page.get("Contents", ())
+            ]
+            found += [(each["Prefix"], Status(0, 0)) for each in page.get("CommonPrefixes", ())]
+            yield from ((key[len(prefix) :], status) for key, status in sorted(found))
+
+    def _fetch(self, path: str, version: str, start: int, end: int) -> bytes:
+        request = {**_address(path), "Range": f"bytes={start}-{end - 1}", "IfMatch": version}
+        try:
+            # The client repeats a failed request, but not one whose answer breaks off.
+            with suppress(IncompleteReadError, ReadTimeoutError, ResponseStreamingError):
+                return self.client.get_object(**request)["Body"].read()
+            return self.client.get_object(**request)["Body"].read()
+        except ClientError as error:
+            if what := {404: "removed", 412: "changed", 416: "changed"}.get(_code(error)):
+                raise OSError(f"it was {what} while the job was reading it") from error
+            raise
+
+    def _send(self, path: str, data: BinaryIO, size: int) -> None:
+        if size < _PART_BYTES:
+            self.client.put_object(**_address(path), Body=data.read())
+        else:
+            self.client.upload_fileobj(data, **_address(path), Config=_UPLOAD)
+
+
+def _address(path: str) -> dict[str, str]:
+    bucket, _, key = path.removeprefix("s3://").partition("/")
+    return {"Bucket": bucket, "Key": key}
+
+
+def _status(size: int, found: Mapping[str, Any]) -> Status:
+    # Listings may tell fractions of a second, which a look at one object does not.
+    modified = int(found["LastModified"].timestamp()) * 10**9
+    return Status(size, modified, '"{}"'.format(found["ETag"].strip('"')))
+
+
+def _code(error: ClientError) -> int:
+    return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)

@@ -1,27 +1,33 @@
 """The one door to stored files. Names are always literal, and failures are OperationalErrors."""
 
 import os
-import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
+from typing import Any, BinaryIO, TypeAlias, cast
 
 import pyarrow as pa
 
 from headrace.core.errors import OperationalError, ProgrammingError
 from headrace.taps.local_disk import LocalDisk
 from headrace.taps.paths import absolute, is_hidden, is_local, is_within, join, parent
+from headrace.taps.remote import store_of
+from headrace.taps.store import Buckets, Status, Store
 from headrace.taps.streams import GuardedStream, guarded
-
-if TYPE_CHECKING:
-    from headrace.taps.object_store import ObjectStore
+from headrace.taps.transfers import in_parallel
 
 __all__ = ["Entry", "InputFile", "Storage", "absolute", "is_within", "join"]
 
 _DISK = LocalDisk()
 _COPY_BYTES = 8 << 20
-_STORE_OPTIONS = ("S3Options", "AwsOptions", "AzureOptions", "GoogleCloudOptions")
+_STORE_OPTIONS = (
+    "S3Options",
+    "AwsOptions",
+    "AzureOptions",
+    "GoogleCloudOptions",
+    "HadoopFileSystemOptions",
+)
+_FOLDER = Status(0, 0)
 
 
 @dataclass(frozen=True)
@@ -31,13 +37,15 @@ class InputFile:
     name: str
     size: int
     modified: int  # In nanoseconds.
+    version: str
     storage: "Storage" = field(compare=False, repr=False)
 
     def open(self) -> pa.NativeFile:
         try:
-            return self.storage.open(self.name)
+            return self.storage.open(self.name, Status(self.size, self.modified, self.version))
         finally:
-            self.check_unchanged()
+            if not self.version:  # Otherwise each read checks.
+                self.check_unchanged()
 
     def check_unchanged(self) -> None:
         now = self.storage.find(self.name)
@@ -88,7 +96,7 @@ class Storage:
         """The files and folders directly in a folder. A missing folder has none."""
         with guarded("list", folder):
             for name, status in self._home(folder).children(folder):
-                yield self._entry(folder, name if status else name + "/", status or (0, 0))
+                yield self._entry(folder, name if status else name + "/", status or _FOLDER)
 
     def walk(self, folder: str, enters: Callable[[str], bool] | None = None) -> Iterator[Entry]:
         """The files below a folder, hidden ones too, in order and only as far as they are taken.
@@ -97,16 +105,16 @@ class Storage:
         may rule out folders, by their relative path, to save work where the store allows.
         """
         home = self._home(folder)
-        if isinstance(home, LocalDisk):
-            yield from self._walk_disk(folder, "", enters, ())
+        if not isinstance(home, Buckets):
+            yield from self._walk_folders(folder, "", enters, ())
             return
         with guarded("list", folder):
             for name, group in groupby(home.descendants(folder), lambda e: _until_hidden(e[0])):
-                yield self._entry(folder, name, (0, 0) if name.endswith("/") else next(group)[1])
+                yield self._entry(folder, name, _FOLDER if name.endswith("/") else next(group)[1])
 
-    def open(self, path: str) -> pa.NativeFile:
+    def open(self, path: str, listed: Status | None = None) -> pa.NativeFile:
         with guarded("read", path):
-            return self._home(path).open(path)
+            return self._home(path).open(path, listed)
 
     def get(self, path: str) -> bytes | None:
         """The whole of a small file, or None if it is not there."""
@@ -135,7 +143,7 @@ class Storage:
     def move(self, source: str, target: str) -> None:
         """After a failure the file is whole at one name, or at both."""
         with guarded(f"move {source} to", target):
-            if is_local(source) == is_local(target) and self._home(source).rename(source, target):
+            if (home := self._home(source)) is self._home(target) and home.rename(source, target):
                 return
         if not (file := self.find(source)):
             raise OperationalError(f"Cannot move {source} to {target}: it is not there.")
@@ -163,6 +171,15 @@ class Storage:
         with guarded("delete", path):
             self._home(path).delete_tree(path)
 
+    def sync(self, paths: Iterable[str]) -> None:
+        """Waits until files and folders are on their disk. Other stores answer only after that."""
+
+        def sync(path: str) -> None:
+            with guarded("save", path):
+                _DISK.sync(path)
+
+        in_parallel(sync, [path for path in set(paths) if is_local(path)])
+
     def make_folder(self, path: str) -> None:
         with guarded("make the folder", path):
             self._home(path).make_folder(path)
@@ -173,10 +190,10 @@ class Storage:
         while folder != stop and is_within(folder, stop) and self._home(folder).prune(folder):
             folder = parent(folder)
 
-    def _entry(self, folder: str, name: str, status: tuple[int, int]) -> Entry:
+    def _entry(self, folder: str, name: str, status: Status) -> Entry:
         return name, InputFile(join(folder, name), *status, self)
 
-    def _walk_disk(
+    def _walk_folders(
         self, folder: str, prefix: str, enters: Callable[[str], bool] | None, above: tuple[str, ...]
     ) -> Iterator[Entry]:
         real = os.path.realpath(folder) if os.path.islink(folder) else None
@@ -189,17 +206,15 @@ class Storage:
                 yield prefix + name, file
             elif not enters or enters(prefix + name[:-1]):
                 links = (*above, real) if real else above
-                yield from self._walk_disk(file.name[:-1], prefix + name, enters, links)
+                yield from self._walk_folders(file.name[:-1], prefix + name, enters, links)
         if empty and prefix:
-            yield prefix, InputFile(folder + "/", 0, 0, self)
+            yield prefix, InputFile(folder + "/", *_FOLDER, self)
 
-    def _home(self, path: str) -> "LocalDisk | ObjectStore":
+    def _home(self, path: str) -> Store:
         if is_local(path):
             return _DISK
-        from headrace.taps.object_store import store_for
-
         with guarded("reach", path):
-            return store_for(path.partition("://")[0], pickle.dumps(self.options))
+            return store_of(path, self.options)
 
 
 def _until_hidden(path: str) -> str:

@@ -9,6 +9,9 @@ import pyarrow as pa
 from headrace.schemes.scheme import InputFile
 
 Range = tuple[int, int]  # The first byte, and the one after the last.
+# Gaps add at most this share to the bytes that are wanted.
+_SPARE = 0.4
+_LEAST_SPARE_BYTES = 4 << 10
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,15 @@ class Fetcher:
 
     def _grouped(self, ranges: list[Range]) -> list[list[Range]]:
         groups: list[list[Range]] = []
+        spare = max(_LEAST_SPARE_BYTES, _SPARE * sum(end - start for start, end in ranges))
         for start, end in ranges:
             if (
                 groups
-                and start - groups[-1][-1][1] <= self._merging.distance
+                and (gap := start - groups[-1][-1][1]) <= min(self._merging.distance, spare)
                 and end - groups[-1][0][0] <= self._merging.most
             ):
                 groups[-1].append((start, end))
+                spare -= max(0, gap)
             else:
                 groups.append([(start, end)])
         return groups

@@ -81,7 +81,7 @@ class _Upload(io.BytesIO):
 
 
 _OPERATIONS = {
-    LocalDisk: "status children open create rename delete delete_tree",
+    LocalDisk: "status children open create rename delete delete_tree sync",
     MemoryStore: "page exists open store discard",
 }
 

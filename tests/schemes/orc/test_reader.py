@@ -109,10 +109,10 @@ def test_near_ranges_are_fetched_together(distance, requests):
     column = np.random.default_rng(1).random(20_000)
     file = RemoteFile(arrow_file(pa.table(dict.fromkeys("abcd", column))).data)
     scheme = OrcFile.source().properties({"orc.max.merge.distance": distance}).build()
-    outcome = read_file(scheme, file, fields="a double, c double")
+    outcome = read_file(scheme, file, fields="a double, c double, d double")
     assert np.array_equal(outcome.table["c"], column)
     assert len(file.requests) == 1 + requests
-    assert outcome.counts["bytes_read"] == sum(file.requests[1:]) < 500_000
+    assert outcome.counts["bytes_read"] == sum(file.requests[1:]) < 660_000
 
 
 def test_a_small_file_takes_one_request():
