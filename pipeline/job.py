@@ -17,12 +17,12 @@ from headrace.core.settings import Settings
 from headrace.pipeline import failures
 from headrace.pipeline.options import settings_from
 from headrace.pipeline.registries import Registrar, RemoteRegistry
-from headrace.pipeline.scratch import Scratch
 from headrace.pipeline.tasks import Control, JobHandle, launched
 from headrace.pipeline.workers import Place, Reach
 from headrace.sinks.staging import Owner, Staging
 from headrace.taps.partition_tap import PartitionTap
 from headrace.taps.paths import absolute
+from headrace.taps.scratch import Scratch
 from headrace.taps.tap import Tap
 
 _Tap = TypeVar("_Tap", bound=Tap)

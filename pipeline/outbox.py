@@ -15,10 +15,10 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from headrace.core.errors import ProgrammingError
 from headrace.pipeline.batches import decode, encode, position_of
 from headrace.pipeline.job import Job
-from headrace.pipeline.scratch import Scratch
 from headrace.pipeline.tasks import JobHandle
 from headrace.pipeline.workers import Place
 from headrace.taps.paths import is_local
+from headrace.taps.scratch import Scratch
 from headrace.taps.storage import Storage, absolute, join
 
 _ELEMENTS = "elements-"

@@ -48,7 +48,7 @@ class Result:
         for counter in self._run.metrics().query()["counters"]:
             owner, _, stage = counter.key.metric.namespace.partition(".")
             if owner == METRICS_NAMESPACE:
-                totals[stage, counter.key.metric.name] += counter.result
+                totals[stage, counter.key.metric.name] += counter.result or 0  # None stands for 0.
         in_order = sorted(totals, key=lambda key: (len(key[0].partition(":")[0]), key))
         return [(*key, totals[key]) for key in in_order]
 

@@ -6,11 +6,12 @@ look for a stop between batches, and the launcher waits for them before it clean
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from headrace.core.errors import CancelledError, Error
 from headrace.core.settings import Settings
@@ -29,6 +30,7 @@ class Control:
         self._changed = threading.Condition()
         self._busy = 0
         self._interrupts: list[Callable[[], object]] = []
+        self._generators: WeakSet[Generator[Any, None, None]] = WeakSet()
         self._read = self._expected = 0
 
     def cancel(self) -> None:
@@ -52,6 +54,15 @@ class Control:
     def wait_for_tasks(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._busy, _MOST_SECONDS_TO_STOP)
+            # One whose consumer has failed would keep its memory and its spill folder.
+            for generator in list(self._generators):
+                if not generator.gi_running:  # type: ignore[attr-defined]
+                    generator.close()
+
+    def close_after_stop(self, items: Iterator[Any]) -> None:
+        if isinstance(items, Generator):
+            with self._changed:
+                self._generators.add(items)
 
     @contextmanager
     def on_stop(self, interrupt: Callable[[], object]) -> Iterator[None]:
@@ -136,6 +147,7 @@ class Task:
         return self._control.on_stop(interrupt)
 
     def watch(self, items: Iterator[_T]) -> Iterator[_T]:
+        self._control.close_after_stop(items)
         while True:
             with self:
                 try:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 import apache_beam as beam
 
-from headrace.core.errors import ProgrammingError
+from headrace.core.errors import NotSupportedError, ProgrammingError
 from headrace.pipeline.options import shared_folders
 from headrace.taps.paths import is_local, is_within
 
@@ -46,7 +46,12 @@ def _place(pipeline: beam.Pipeline) -> Place:
     # By name, because importing a runner is slow or needs its libraries.
     runner = {kind.__name__ for kind in type(pipeline.runner).__mro__}
     options = pipeline.options.get_all_options()
-    if "DataflowRunner" in runner or ("DaskRunner" in runner and options.get("address")):
+    if "DaskRunner" in runner:
+        raise NotSupportedError(
+            "Beam's Dask runner mixes up a step's outputs and runs only a pipeline's last branch, "
+            "so results would be wrong. Use FnApiRunner, Prism, Flink or Dataflow."
+        )
+    if "DataflowRunner" in runner:
         return Place.ELSEWHERE
     started_here = not options["job_endpoint"] and bool(
         runner & {"PrismRunner", "SwitchingDirectRunner"}

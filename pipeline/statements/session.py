@@ -1,7 +1,5 @@
 """What one user's statements share, and the one place where names and paths are resolved."""
 
-import shutil
-import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -20,6 +18,7 @@ from headrace.taps.catalog.table_taps import tap_of
 from headrace.taps.hfs import Hfs
 from headrace.taps.partition_tap import PartitionTap
 from headrace.taps.paths import absolute, is_within
+from headrace.taps.scratch import Scratch
 from headrace.taps.storage import Storage
 
 if TYPE_CHECKING:
@@ -76,8 +75,9 @@ class Session:
         if not temporary:
             return self._lasting
         if not isinstance(self.catalog, Overlay):
-            self.scratch = tempfile.mkdtemp(prefix="headrace-session-")
-            self._remove_scratch = weakref.finalize(self, shutil.rmtree, self.scratch, True)
+            scratch = Scratch("session").create()
+            self.scratch = scratch.path
+            self._remove_scratch = weakref.finalize(self, scratch.remove)
             self.catalog = Overlay(SqliteCatalog(self.scratch), self._lasting)
         self.catalog.temporary.create_database(Database(name.database))
         return self.catalog.temporary
