@@ -15,6 +15,7 @@ from headrace.taps.streams import guarded
 
 LEASE_SECONDS = 60.0
 WAIT_SECONDS = 600.0
+BEAT_SECONDS = 60.0
 
 
 class FileLock:
@@ -30,6 +31,7 @@ class FileLock:
             import fcntl
         except ImportError:
             raise NotSupportedError("Writing to a disk needs the file locks of POSIX.") from None
+        self._storage.check_reach(self._path)
         with guarded("lock", self._path):
             try:
                 descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
@@ -113,6 +115,26 @@ class Lease:
                 mark(self._storage, self._path)
                 if not self._has_lapsed():
                     self._renewed = started
+
+
+class Heartbeat:
+    """A record that is written again and again while its process lives."""
+
+    def __init__(self, storage: Storage, path: str) -> None:
+        self._storage, self._path = storage, path
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._beat, daemon=True)
+        mark(storage, path)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join()
+
+    def _beat(self) -> None:
+        while not self._stopped.wait(BEAT_SECONDS):
+            with suppress(OperationalError):
+                mark(self._storage, self._path)
 
 
 def mark(storage: Storage, path: str) -> None:

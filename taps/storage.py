@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, TypeAlias, cast
 import pyarrow as pa
 
 from headrace.core.errors import OperationalError, ProgrammingError
+from headrace.taps.confinement import Confinement
 from headrace.taps.local_disk import LocalDisk
 from headrace.taps.paths import absolute, is_hidden, is_local, is_within, join, parent
 from headrace.taps.remote import store_of
@@ -20,6 +21,8 @@ __all__ = ["Entry", "InputFile", "Storage", "absolute", "is_within", "join"]
 
 _DISK = LocalDisk()
 _COPY_BYTES = 8 << 20
+# Among the options, it follows every tap that is made with them, also to other workers.
+_CONFINEMENT = "headrace_confinement"
 _STORE_OPTIONS = (
     "S3Options",
     "AwsOptions",
@@ -78,6 +81,14 @@ class Storage:
         views = [options.view_as(kind) for kind in kinds if kind]
         given = {name: getattr(v, name) for v in views for name in v._visible_option_list()}
         return Storage({name: value for name, value in given.items() if value is not None})
+
+    def confined(self, confinement: Confinement) -> "Storage":
+        return Storage({**self.options, _CONFINEMENT: confinement})
+
+    def check_reach(self, path: str) -> None:
+        """Refuses a path outside the confinement, if there is one. Every method here asks."""
+        if confinement := self.options.get(_CONFINEMENT):
+            confinement.check(path)
 
     def find(self, path: str) -> InputFile | None:
         """The file of that name, if there is one."""
@@ -142,6 +153,7 @@ class Storage:
 
     def move(self, source: str, target: str) -> None:
         """After a failure the file is whole at one name, or at both."""
+        self.check_reach(target)
         with guarded(f"move {source} to", target):
             if (home := self._home(source)) is self._home(target) and home.rename(source, target):
                 return
@@ -152,6 +164,8 @@ class Storage:
 
     def move_tree(self, source: str, target: str) -> None:
         """Renames a folder: at once on one disk, and file by file elsewhere."""
+        self.check_reach(source)
+        self.check_reach(target)
         with guarded(f"move {source} to", target):
             if is_local(source) and is_local(target) and _DISK.rename(source, target):
                 return
@@ -211,10 +225,12 @@ class Storage:
             yield prefix, InputFile(folder + "/", *_FOLDER, self)
 
     def _home(self, path: str) -> Store:
+        self.check_reach(path)
         if is_local(path):
             return _DISK
+        options = {name: value for name, value in self.options.items() if name != _CONFINEMENT}
         with guarded("reach", path):
-            return store_of(path, self.options)
+            return store_of(path, options)
 
 
 def _until_hidden(path: str) -> str:

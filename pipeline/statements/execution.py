@@ -60,6 +60,15 @@ def execute(session: Session, text: str, parameters: s.Parameters, control: Cont
     return _run(session, _parsed(session, text, parameters), control)
 
 
+def gives_rows(session: Session, text: str) -> bool:
+    """Whether a statement will give rows, for clients that must know before it has run."""
+    statement = _parsed(session, text, ())
+    if isinstance(statement, s.Set):
+        return statement.value is None
+    silent = s.Change | s.InsertDirectory | s.Use | s.Reset | s.NoEffect
+    return isinstance(statement, s.Load) or not isinstance(statement, silent)
+
+
 def execute_many(
     session: Session, text: str, parameter_sets: Iterable[s.Parameters], control: Control
 ) -> Outcome:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from headrace.core.errors import ProgrammingError
 from headrace.pipeline.statements.session import Session
 from headrace.taps.catalog.entries import DEFAULT_DATABASE, Database, Name
+from headrace.taps.confinement import resolved
 from headrace.taps.listing import Location
 from headrace.taps.paths import is_local, is_within, join
 from headrace.taps.streams import guarded
@@ -73,10 +74,6 @@ def lies_below(path: str, folder: str) -> bool:
     """Whether deleting the path takes only a part of the folder, even through links."""
     above, _, name = path.rpartition("/")
     return bool(name) and is_within(resolved(above or "/"), resolved(folder))
-
-
-def resolved(path: str) -> str:
-    return os.path.realpath(path) if is_local(path) else path
 
 
 def _folder_name(name: str) -> str:

@@ -15,9 +15,10 @@ from headrace.taps.catalog.entries import DEFAULT_DATABASE, Database, Name, Tabl
 from headrace.taps.catalog.overlay import Overlay
 from headrace.taps.catalog.sqlite import SqliteCatalog
 from headrace.taps.catalog.table_taps import tap_of
+from headrace.taps.confinement import Confinement
 from headrace.taps.hfs import Hfs
 from headrace.taps.partition_tap import PartitionTap
-from headrace.taps.paths import absolute, is_within
+from headrace.taps.paths import absolute
 from headrace.taps.scratch import Scratch
 from headrace.taps.storage import Storage
 
@@ -27,9 +28,10 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """Sessions may share a catalog. `check_path` raises for a path that this one must not reach.
+    """Sessions may share a catalog. A `confinement` limits the files that this one reaches.
 
-    It sees every path that a statement names, and the location of every table that one uses.
+    Paths that a statement names, and tables' locations, are refused before any work. What is only
+    found later, such as a link inside a folder, is refused by the storage.
     """
 
     def __init__(
@@ -37,7 +39,7 @@ class Session:
         catalog: Catalog,
         warehouse: str,
         options: Any = None,
-        check_path: Callable[[str], None] | None = None,
+        confinement: Confinement | None = None,
     ) -> None:
         self.catalog = catalog
         self.warehouse = warehouse
@@ -49,12 +51,14 @@ class Session:
         self._lasting = catalog
         self.scratch: str | None = None  # Holds the temporary tables.
         self._options = options
-        self._check_path = check_path
+        self._confinement = confinement
         if options is not None:
             from headrace.pipeline.options import settings_from
 
             self.initial_settings = settings_from(self.runner.options)
             self.storage = Storage.of(self.runner.options)
+        if confinement:
+            self.storage = self.storage.confined(confinement)
         self.settings = self.initial_settings
 
     @cached_property
@@ -65,8 +69,7 @@ class Session:
 
     def path(self, text: str) -> str:
         path = absolute(text)
-        if self._check_path and not (self.scratch and is_within(path, self.scratch)):
-            self._check_path(path)
+        self.storage.check_reach(path)
         return path
 
     def catalog_for(self, name: Name, temporary: bool) -> Catalog:
@@ -79,6 +82,8 @@ class Session:
             self.scratch = scratch.path
             self._remove_scratch = weakref.finalize(self, scratch.remove)
             self.catalog = Overlay(SqliteCatalog(self.scratch), self._lasting)
+            if self._confinement:
+                self.storage = self.storage.confined(self._confinement.allowing(self.scratch))
         self.catalog.temporary.create_database(Database(name.database))
         return self.catalog.temporary
 
@@ -106,7 +111,7 @@ class Session:
         return table
 
     def tap(self, table: Table, static: Sequence[str] = ()) -> Hfs | PartitionTap:
-        if self._check_path and table.partition_columns:
+        if self._confinement and table.partition_columns:
             for partition in self.catalog.partitions(table):
                 self.path(partition.location)
         return self.checked(tap_of(self.catalog, table, self.storage, static))

@@ -1,16 +1,18 @@
 """SET and RESET, and Hive's variables."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 
 from headrace.core import options
-from headrace.core.errors import NotSupportedError, unknown_name
+from headrace.core.errors import NotSupportedError, ProgrammingError, unknown_name
 from headrace.pipeline.statements.outcome import Outcome, listing
 from headrace.pipeline.statements.session import Session
 from headrace.sql.ddl import statements as s
 
 _OWN = "headrace."
 _VARIABLE = "hivevar:"
+_TIMEOUT = "hive.query.timeout.seconds"
 _ZONE_KEYS = ("timezone", "time zone", "hive.local.time.zone", "spark.sql.session.timezone")
 # Scripts are full of these. They tune another engine, and no result here depends on them.
 _OTHER_ENGINES = (
@@ -80,6 +82,14 @@ def substituted(session: Session, text: str) -> str:
     return _REFERENCE.sub(value, text)
 
 
+def timeout_seconds(given: Mapping[str, str]) -> float:
+    """How long the server lets a statement run. 0 is no limit."""
+    text = given.get(_TIMEOUT, "0")
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)s?", text)):
+        raise ProgrammingError(f'{_TIMEOUT} is a number of seconds, not "{text}".')
+    return float(found[1])
+
+
 def _canonical(key: str) -> str:
     key = key.lower().removeprefix("hiveconf:")
     return "headrace.timezone" if key in _ZONE_KEYS else key
@@ -88,6 +98,8 @@ def _canonical(key: str) -> str:
 def _check_other(session: Session, key: str, value: str) -> None:
     if key == "index_enabled":
         options.boolean("INDEX_ENABLED", value)
+    elif key == _TIMEOUT:
+        timeout_seconds({key: value})
     elif key in _FIXED and value.lower() != _FIXED[key]:
         raise NotSupportedError(f"SET {key}={value} is not supported: it would change results.")
     elif not key.startswith(_OTHER_ENGINES):

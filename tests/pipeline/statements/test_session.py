@@ -6,7 +6,7 @@ import pytest
 import headrace
 from headrace.pipeline.statements.session import Session
 from headrace.taps.catalog.catalog import Catalog
-from headrace.taps.paths import is_within
+from headrace.taps.confinement import Confinement
 
 
 def test_settings(sql):
@@ -66,17 +66,14 @@ def test_statements_without_rows_do_not_load_beam(tmp_path):
     ],
 )
 def test_the_path_check_sees_every_path(sql, statement):
-    def check_path(path):
-        if not is_within(path, str(sql.path)):
-            raise headrace.ProgrammingError(f"{path} is off limits")
-
+    confinement = Confinement().allowing(str(sql.path))
     sql.script("""
         CREATE TABLE t (a int) PARTITIONED BY (k int);
         CREATE TABLE far (a int) LOCATION '{dir}/far';
         CREATE VIEW over_far AS SELECT * FROM far;
         CREATE TABLE spread LIKE t; ALTER TABLE spread ADD PARTITION (k=1) LOCATION '{dir}/far';
     """)
-    session = Session(sql.connection.session.catalog, str(sql.path), check_path=check_path)
+    session = Session(sql.connection.session.catalog, str(sql.path), confinement=confinement)
     sql.connection = headrace.Connection(session)
     assert "off limits" in sql.error(statement.replace("{out}", "{dir}/out"))
     assert sorted(path.name for path in sql.dir.iterdir()) == ["far", "warehouse"]
