@@ -20,7 +20,7 @@ from headrace.pipeline.exchange import pack, unpack
 from headrace.pipeline.listing import SPLITS, Scans, list_whole
 from headrace.pipeline.tasks import JobHandle, Task
 from headrace.sql.execution.program import Program, TapInput
-from headrace.sql.execution.task import Counted, Found, Rows, Work, run_task
+from headrace.sql.execution.task import Counted, Diverted, Found, Rows, Work, run_task
 
 # (bucket, (exchange, parcel)). An empty parcel only makes sure that the bucket has a task.
 Sent = tuple[int, tuple[int, bytes]]
@@ -89,7 +89,10 @@ class _StageFn(beam.DoFn):
                     scan = self._program.inputs[position]
                     assert isinstance(scan, TapInput)
                     self._show(f"scan {scan.name}", counts)
-                    yield TaggedOutput(counts_tag(position), counts)
+                    if not (scan.whole and work.number):  # Every task reads all of a small tap.
+                        yield TaggedOutput(counts_tag(position), counts)
+                case Diverted(tag, value):
+                    yield TaggedOutput(tag, value)
         if route:
             self._show(f"exchange {route.exchange}", {"bytes_shuffled": shuffled})
             # An aggregate of no rows at all still has a result.

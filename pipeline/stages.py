@@ -17,8 +17,10 @@ from headrace.pipeline.job import Job
 from headrace.pipeline.listing import ListTasks
 from headrace.pipeline.stage_fns import Output, RunBatches, RunTasks, Sent, counts_tag, findings_tag
 from headrace.sql.execution.program import compile_stage
+from headrace.sql.execution.task import aside_tags
 from headrace.sql.expressions import Column
 from headrace.sql.plan.nodes import Collection, Plan, Scan
+from headrace.sql.plan.operators import Operator
 from headrace.sql.stages.nodes import Layout, Receive, Stage
 from headrace.sql.stages.placement import plan_stages
 from headrace.sql.stages.scans import fields_of, request_of
@@ -31,12 +33,20 @@ Collections = Mapping[Collection, beam.PCollection]
 class Applied:
     results: list[beam.PCollection]  # Batches, for each plan.
     bad_records: list[beam.PCollection]  # For each scan that reports them.
+    counts: list[tuple[str, beam.PCollection]]  # The counters of each scan of a tap, by its name.
+    asides: list[tuple[Operator, str, beam.PCollection]]  # By channel, for each stage that has it.
 
 
 def apply_plans(
-    pipeline: beam.Pipeline, plans: Sequence[Plan], collections: Collections | None = None
+    pipeline: beam.Pipeline,
+    plans: Sequence[Plan],
+    collections: Collections | None = None,
+    show_rows: bool = False,
 ) -> Applied:
-    """Adds the plans to a pipeline. Call it in a transform's `expand`, which scopes the labels."""
+    """Adds the plans to a pipeline. Call it in a transform's `expand`, which scopes the labels.
+
+    With `show_rows`, a task in which an expression fails runs again, to tell on which row.
+    """
     job, collections = Job.of(pipeline), collections or {}
     windowed = frozenset(key for key, each in collections.items() if _is_windowed(each))
     staged = plan_stages(plans, Layout(job.handle.settings, job.workers, windowed))
@@ -45,13 +55,13 @@ def apply_plans(
         for plan, stages in zip(plans, staged.results, strict=True)
         for stage in stages
     }
-    graph = _Graph(pipeline, job, collections)
+    graph = _Graph(pipeline, job, collections, show_rows)
     made = {stage: graph.add(stage, outputs.get(stage)) for stage in staged.stages}
     results = []
     for number, stages in enumerate(staged.results):
         result = _flattened([made[stage] for stage in stages], f"Result {number}")
         results.append(typed(result, batch_type(outputs[stages[0]].fields)))
-    return Applied(results, graph.bad_records)
+    return Applied(results, graph.bad_records, graph.counts, graph.asides)
 
 
 def _result_fields(columns: Sequence[Column]) -> Fields:
@@ -64,10 +74,15 @@ def _result_fields(columns: Sequence[Column]) -> Fields:
 
 
 class _Graph:
-    def __init__(self, pipeline: beam.Pipeline, job: Job, collections: Collections) -> None:
+    def __init__(
+        self, pipeline: beam.Pipeline, job: Job, collections: Collections, show_rows: bool
+    ) -> None:
         self._pipeline, self._job, self._collections = pipeline, job, collections
         self._sent: defaultdict[int, list[beam.PCollection]] = defaultdict(list)
+        self._show_rows = show_rows
         self.bad_records: list[beam.PCollection] = []
+        self.counts: list[tuple[str, beam.PCollection]] = []
+        self.asides: list[tuple[Operator, str, beam.PCollection]] = []
 
     @cached_property
     def _start(self) -> beam.PCollection:
@@ -76,7 +91,7 @@ class _Graph:
 
     def add(self, stage: Stage, output: Output | None) -> beam.PCollection:
         label, handle = f"Stage {stage.number}", self._job.handle
-        program, inputs = compile_stage(stage, handle.settings)
+        program, inputs = compile_stage(stage, handle.settings, self._show_rows)
         taps = {
             position: (node.source, request_of(node, handle.settings))
             for position, node in enumerate(inputs)
@@ -106,7 +121,15 @@ class _Graph:
             for number in copied
         ]
         tags = [tag(position) for position in taps for tag in (findings_tag, counts_tag)]
+        asides = list(aside_tags(program.query))
+        tags += [tag for _, _, tag in asides]
         made = source | label >> beam.ParDo(run, *sides).with_outputs(*tags, main="rows")
+        self.asides += [(operator, channel, made[tag]) for operator, channel, tag in asides]
+        self.counts += [
+            (node.name, made[counts_tag(position)])
+            for position, node in enumerate(inputs)
+            if position in taps and isinstance(node, Scan)
+        ]
         for position, (tap, _) in taps.items():
             self._settle(tap, made, position, f"{label} settle {position}")
         if not stage.target:
@@ -165,7 +188,7 @@ def _flattened(collections: Sequence[beam.PCollection], label: str) -> beam.PCol
 
 
 def _no_rows(_: Any, schema: pa.Schema) -> Any:
-    return pa.RecordBatch.from_pylist([], schema)
+    return pa.record_batch([pa.nulls(0, each.type) for each in schema], schema=schema)
 
 
 def _is_windowed(collection: beam.PCollection) -> bool:

@@ -6,6 +6,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import duckdb
@@ -13,13 +14,36 @@ import pyarrow as pa
 
 from headrace.core.errors import InternalError
 from headrace.core.settings import Settings
+from headrace.core.types import Field
 from headrace.sql import kernel
 from headrace.sql.execution.statement import FILLER, input_name
+from headrace.sql.plan.operators import Operator
 
 _BATCH_ROWS = 1 << 16
 
 # Connecting takes longer than a small query, so idle connections are kept. A fork must not share.
 _idle: defaultdict[tuple[int, int, str], list[duckdb.DuckDBPyConnection]] = defaultdict(list)
+
+
+@dataclass(frozen=True)
+class Query:
+    sources: tuple["int | Step", ...]  # A number is the position of one of the stage's inputs.
+    schemas: tuple[pa.Schema, ...]  # Of the sources, as the statement names them.
+    sql: str | None  # None if it only passes on columns of its one source...
+    picked: tuple[int, ...]  # ...which are these.
+    python_functions: Any
+    schema: pa.Schema
+    keyed: bool  # Whether a bucket or sort key follows the columns.
+
+
+@dataclass(frozen=True)
+class Step:
+    """An operator, and the query that feeds it."""
+
+    query: Query
+    operator: Operator
+    arguments: tuple[Field, ...]
+    carried: tuple[Field, ...]
 
 
 class Stream:
@@ -55,28 +79,58 @@ class Stream:
 
 
 def run_query(
-    sql: str,
+    query: Query,
     streams: Sequence[Stream],
-    python_functions: Any,
     settings: Settings,
     on_stop: Callable[[Callable[[], object]], AbstractContextManager[None]],
 ) -> Iterator[pa.RecordBatch]:
+    with _connection(settings, query.python_functions) as connection, on_stop(connection.interrupt):
+        yield from _batches(connection, query, streams)
+
+
+@contextmanager
+def evaluator(
+    query: Query, settings: Settings
+) -> Iterator[Callable[[pa.RecordBatch], list[pa.RecordBatch]]]:
+    """Runs a query of one input on batch after batch, even after it has failed on some."""
+    with _connection(settings, query.python_functions) as connection:
+
+        def evaluate(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
+            if query.sql is None:
+                return [batch.select(query.picked)]
+            return list(_batches(connection, query, [Stream(query.schemas[0], iter([batch]))]))
+
+        yield evaluate
+
+
+def _batches(
+    connection: duckdb.DuckDBPyConnection, query: Query, streams: Sequence[Stream]
+) -> Iterator[pa.RecordBatch]:
+    assert query.sql
     try:
-        with _connection(settings, python_functions) as kernel_connection:
-            for position, stream in enumerate(streams):
-                kernel_connection.register(input_name(position), stream)
-            with (
-                on_stop(kernel_connection.interrupt),
-                kernel_connection.sql(sql).to_arrow_reader(_BATCH_ROWS) as reader,
-            ):
-                yield from reader
-            for position in range(len(streams)):
-                kernel_connection.unregister(input_name(position))
+        for position, stream in enumerate(streams):
+            connection.register(input_name(position), stream)
+        with connection.sql(query.sql).to_arrow_reader(_BATCH_ROWS) as reader:
+            for batch in reader:
+                yield _as_planned(batch, query)
+        for position in range(len(streams)):
+            connection.unregister(input_name(position))
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         if failure := next((stream.failure for stream in streams if stream.failure), None):
             raise failure from failure.__cause__
         translated = kernel.translate_error(error)
         raise translated from translated.__cause__
+
+
+def _as_planned(batch: pa.RecordBatch, query: Query) -> pa.RecordBatch:
+    schema = query.schema.append(batch.schema.field(-1)) if query.keyed else query.schema
+    if not schema:
+        return batch.select([])
+    columns = [
+        pa.nulls(len(column)) if planned == pa.null() else column.cast(planned)
+        for column, planned in zip(batch.columns, schema.types, strict=True)
+    ]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 @contextmanager

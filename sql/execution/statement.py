@@ -10,7 +10,7 @@ from headrace.core.errors import InternalError
 from headrace.sql import functions
 from headrace.sql.expressions import Column, Expression, SortKey
 from headrace.sql.plan import nodes
-from headrace.sql.plan.nodes import JoinKind, Plan, Scan
+from headrace.sql.plan.nodes import Apply, JoinKind, Plan, Scan
 from headrace.sql.stages.nodes import LeftBuiltJoin, Receive, SampleKeys, Stage
 
 # DuckDB has no relation without columns.
@@ -30,7 +30,7 @@ class Statement:
     """The text of a stage. Its last column holds the bucket or sort key, if the target has one."""
 
     def __init__(self, stage: Stage) -> None:
-        self.inputs: list[Scan | Receive] = []
+        self.inputs: list[Scan | Receive | Apply] = []
         self.expressions: list[Expression] = []
         self._steps: list[str] = []
 
@@ -45,7 +45,7 @@ class Statement:
         self.text = f"WITH {', '.join(self._steps)} {last}" if self._steps else last
 
     def _relation(self, node: Plan) -> str:
-        if isinstance(node, Scan | Receive):
+        if isinstance(node, Scan | Receive | Apply):
             self.inputs.append(node)
             return input_name(len(self.inputs) - 1)
         query = self._query(node)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
 import pyarrow as pa
 
 from headrace.core.bad_records import Findings
 from headrace.core.batches import slices
-from headrace.core.conform import evolve
-from headrace.core.fields import Fields
+from headrace.core.errors import DataError
+from headrace.core.projection import projected
 from headrace.sql.execution.program import (
     CollectionInput,
     ExchangeInput,
@@ -21,8 +21,9 @@ from headrace.sql.execution.program import (
     Program,
     TapInput,
 )
-from headrace.sql.execution.queries import Stream, run_query
+from headrace.sql.execution.queries import Query, Step, Stream, run_query
 from headrace.sql.execution.routing import PIECE_BYTES, ByHash, ByRange, InTurn
+from headrace.sql.plan.operators import Aside, Feed, Operator
 from headrace.taps.tap import Split
 
 _SCAN_COUNTERS = ("files_read", "stripes_read", "stripes_skipped", "rows_read", "bad_records")
@@ -72,40 +73,103 @@ class Counted:
     counts: Counter[str]
 
 
-def run_task(program: Program, work: Work, watcher: Watcher) -> Iterator[Rows | Found | Counted]:
+@dataclass(frozen=True)
+class Diverted:
+    """What an operator has put aside. Its tag is that of `aside_tags`."""
+
+    tag: str
+    value: Any
+
+
+def aside_tags(query: Query, path: str = "aside") -> Iterator[tuple[Operator, str, str]]:
+    """Each channel of each operator, with a tag that is unique in the stage."""
+    for position, step in enumerate(query.sources):
+        if isinstance(step, Step):
+            here = f"{path}{position}_"
+            yield from ((step.operator, name, here + name) for name in step.operator.channels)
+            yield from aside_tags(step.query, here)
+
+
+def run_task(
+    program: Program, work: Work, watcher: Watcher
+) -> Iterator[Rows | Found | Counted | Diverted]:
     # Findings arise while DuckDB is pulling its input, so they wait here until it has finished.
     with SpooledTemporaryFile(PIECE_BYTES) as found:
-        reader = _Reader(work, watcher, found)
-        inputs = [reader.batches(*each) for each in enumerate(program.inputs)]
-        for bucket, batch in _routed(program, work, _output(program, inputs, watcher)):
-            watcher.check()
-            yield Rows(bucket, batch)
-
-        for spec, batches in zip(program.inputs, inputs, strict=True):
-            # LIMIT may have ended the statement early, but a verdict covers every record.
-            if isinstance(spec, TapInput) and not spec.policy.stops_at_first:
-                for _ in batches:
-                    pass
+        run = _Run(program, work, watcher, found)
+        try:
+            for bucket, batch in _routed(program, work, run.output(program.query)):
+                watcher.check()
+                yield Rows(bucket, batch)
+            run.finish()
+        except DataError:
+            if program.probe and run.statement_failed:
+                _drain(_Run(program, work, watcher, found).output(program.probe))
+            raise
         size = found.tell()
         found.seek(0)
         while found.tell() < size:
             yield pickle.load(found)
     for position, spec in enumerate(program.inputs):
         if isinstance(spec, TapInput):
-            yield Counted(position, reader.counts[position])
+            yield Counted(position, run.counts[position])
 
 
-class _Reader:
-    def __init__(self, work: Work, watcher: Watcher, found: IO[bytes]) -> None:
-        self._work, self._watcher, self._found = work, watcher, found
+def _drain(batches: Iterator[pa.RecordBatch]) -> None:
+    for _ in batches:
+        pass
+
+
+class _Run:
+    def __init__(self, program: Program, work: Work, watcher: Watcher, found: IO[bytes]) -> None:
+        self._program, self._work, self._watcher, self._found = program, work, watcher, found
+        self._to_finish: list[Iterator[pa.RecordBatch]] = []
+        self.statement_failed = False
         self.counts: defaultdict[int, Counter[str]] = defaultdict(
             lambda: Counter(dict.fromkeys(_SCAN_COUNTERS, 0))
         )
 
-    def batches(self, position: int, spec: Input) -> Iterator[pa.RecordBatch]:
-        for batch in self._source(position, spec):
+    def output(self, query: Query, path: str = "aside") -> Iterator[pa.RecordBatch]:
+        sources = [self._open(each, f"{path}{n}_") for n, each in enumerate(query.sources)]
+        if query.sql is None:
+            yield from (batch.select(query.picked) for batch in sources[0])
+            return
+        streams = list(map(Stream, query.schemas, sources))
+        try:
+            yield from run_query(query, streams, self._program.settings, self._watcher.on_stop)
+        except DataError:
+            self.statement_failed |= not any(stream.failure for stream in streams)
+            raise
+
+    def finish(self) -> None:
+        """LIMIT may end a statement early, but verdicts, traps and counters cover every record."""
+        for batches in self._to_finish:  # Which grows as operators open their own sources.
+            _drain(batches)
+
+    def _open(self, source: int | Step, path: str) -> Iterator[pa.RecordBatch]:
+        if isinstance(source, Step):
+            batches = self._watched(self._applied(source, path))
+            self._to_finish.append(batches)
+            return batches
+        spec = self._program.inputs[source]
+        batches = self._watched(self._source(source, spec))
+        if isinstance(spec, TapInput) and not spec.policy.stops_at_first:
+            self._to_finish.append(batches)
+        return batches
+
+    def _watched(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
             self._watcher.check()
             yield batch
+
+    def _applied(self, step: Step, path: str) -> Iterator[pa.RecordBatch]:
+        fed = self._watched(self.output(step.query, path))
+        for item in step.operator.run(
+            Feed(fed, step.arguments, step.carried, self._program.settings)
+        ):
+            if isinstance(item, Aside):
+                pickle.dump(Diverted(path + item.channel, item.value), self._found)
+            else:
+                yield item
 
     def _source(self, position: int, spec: Input) -> Iterator[pa.RecordBatch]:
         match spec:
@@ -113,7 +177,7 @@ class _Reader:
                 yield from self._work.receive(spec.exchange, spec.whole)
             case CollectionInput():
                 for batch in self._work.batches:
-                    yield _projected(batch, spec.request.fields)
+                    yield projected(batch, spec.request.fields)
             case TapInput():
                 for split in self._work.splits[position]:
                     self._watcher.check()
@@ -123,43 +187,6 @@ class _Reader:
                         else:
                             yield item
                     self._watcher.advance(split.size)
-
-
-def _projected(batch: pa.RecordBatch, wanted: Fields) -> pa.RecordBatch:
-    held = Fields(batch.schema)
-    projected = batch.select([])
-    for each in wanted:
-        stored = held[each.name]
-        column = batch.column(stored.name)
-        if column.type != each.type.to_arrow():  # A struct of which only some fields are used.
-            column = evolve(column, stored.type, each)
-        projected = projected.append_column(each.name, column)
-    return projected
-
-
-def _output(
-    program: Program, inputs: Sequence[Iterator[pa.RecordBatch]], watcher: Watcher
-) -> Iterator[pa.RecordBatch]:
-    if program.sql is None:
-        return (batch.select(program.picked) for batch in inputs[0])
-    streams = [Stream(spec.schema, each) for spec, each in zip(program.inputs, inputs, strict=True)]
-    batches = run_query(
-        program.sql, streams, program.python_functions, program.settings, watcher.on_stop
-    )
-    keyed = isinstance(program.route, ByHash | ByRange)
-    return (_as_planned(batch, program.schema, keyed) for batch in batches)
-
-
-def _as_planned(batch: pa.RecordBatch, schema: pa.Schema, keyed: bool) -> pa.RecordBatch:
-    if keyed:
-        schema = schema.append(batch.schema.field(-1))
-    if not schema:
-        return batch.select([])
-    columns = [
-        pa.nulls(len(column)) if planned == pa.null() else column.cast(planned)
-        for column, planned in zip(batch.columns, schema.types, strict=True)
-    ]
-    return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _routed(

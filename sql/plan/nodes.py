@@ -19,6 +19,7 @@ from headrace.sql.expressions import (
     SortKey,
     WindowCall,
 )
+from headrace.sql.plan.operators import Operator
 from headrace.taps.tap import Tap
 
 
@@ -114,6 +115,20 @@ class Explode(Unary):
     @property
     def output(self) -> tuple[Column, ...]:
         return (*self.input.output, self.element)
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Unary):
+    """Passes each task's rows through Python, once and in order. No filter moves below it."""
+
+    operator: Operator
+    arguments: tuple[Column, ...]
+    carried: tuple[Column, ...]  # Of the input. They keep the values of some input row, or NULL.
+    results: tuple[Column, ...]
+
+    @property
+    def output(self) -> tuple[Column, ...]:
+        return (*self.carried, *self.results)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from headrace.sql.expressions import (
 )
 from headrace.sql.plan.nodes import (
     Aggregate,
+    Apply,
     Distribute,
     Explode,
     Filter,
@@ -58,6 +59,8 @@ def expressions_of(plan: Plan) -> tuple[Expression, ...]:
             return (*keys, *(call for _, call in calls))
         case Explode(_, array):
             return (array,)
+        case Apply(_, _, arguments, carried):
+            return (*arguments, *carried)
         case Sort(_, sort_keys):
             return tuple(key.expression for key in sort_keys)
         case Distribute(_, hashed):

@@ -70,6 +70,8 @@ def _node(node: Plan) -> str:
             return f"Project {_named(node.items)}"
         case nodes.Explode():
             return f"Explode{' outer' * node.outer} {show(node.array)} AS {node.element.name}"
+        case nodes.Apply():
+            return f"Apply {node.operator.name} [{_listed(node.output)}]"
         case nodes.Aggregate():
             return f"Aggregate by [{_listed(node.keys)}] {_named(node.calls)}".rstrip()
         case nodes.Window():

@@ -10,6 +10,7 @@ from headrace.sql.expressions import Column, SortKey, substitute
 from headrace.sql.plan.estimates import Estimates
 from headrace.sql.plan.nodes import (
     Aggregate,
+    Apply,
     Collection,
     Distribute,
     Explode,
@@ -61,6 +62,9 @@ class _Placer:
                 return _in_each_task(node, self.place(node.input))
             case Project():
                 return self._project(node)
+            case Apply():
+                part = self.place(node.input)
+                return replace(_in_each_task(node, part), hashed_on=(), ordered=part.ordered)
             case Aggregate():
                 return self._aggregate(node)
             case Window(calls=((_, call), *_)):

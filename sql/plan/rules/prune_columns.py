@@ -9,6 +9,7 @@ from headrace.sql.expressions import Column, columns_in
 from headrace.sql.plan.estimates import Estimates
 from headrace.sql.plan.nodes import (
     Aggregate,
+    Apply,
     Explode,
     Filter,
     Join,
@@ -59,7 +60,7 @@ def prune_columns(plan: Plan, estimates: Estimates) -> Plan:
                 exact(node.input), _at(node.columns, node.input.output, needed[node.input])
             )
         # These work where their input lies; the input of any other may have to be moved.
-        is_in_place = isinstance(kept, Project | Filter | Explode)
+        is_in_place = isinstance(kept, Project | Filter | Explode | Apply)
         return kept.map_inputs(rebuilt if is_in_place else exact)
 
     return rebuilt(plan)
@@ -91,6 +92,8 @@ def _trimmed(node: Plan, needed: Set[Column]) -> Plan:
             return replace(node, columns=_at(columns, columns, needed))
         case Project(_, items):
             return replace(node, items=tuple(pair for pair in items if pair[0] in needed))
+        case Apply(carried=carried):
+            return replace(node, carried=_at(carried, carried, needed))
         case Aggregate(_, ()) if not needed:
             return Values((), ((),))
         case Aggregate(calls=calls) | Window(calls=calls):
