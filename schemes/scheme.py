@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from headrace.core.bad_records import BadRecordPolicy, Findings
@@ -35,6 +36,22 @@ class Span:
 
     start: int
     end: int
+
+
+class Places(NamedTuple):
+    """Where rows lie in a file. Unless its scheme has a finer way, each place is a span."""
+
+    starts: np.ndarray
+    sizes: np.ndarray  # Stored bytes.
+
+    @property
+    def size(self) -> int:
+        return int(self.sizes.sum())
+
+
+class Located(NamedTuple):
+    batch: pa.RecordBatch
+    places: Places  # One for each row.
 
 
 @dataclass(frozen=True)
@@ -104,6 +121,23 @@ class Scheme(ABC):
     @abstractmethod
     def recognises(self, file: InputFile) -> bool:
         """Whether the file could be of this format. REPLACE removes no other kind."""
+
+    def locate(
+        self, file: InputFile, span: Span, request: Request, counts: Counter[str]
+    ) -> Iterator[Located]:
+        """As `read`, with the place of each row, for an index. Bad records are only counted."""
+        for item in self.read(file, span, request, counts):
+            if not isinstance(item, Findings):
+                place = span.start, span.end - span.start
+                yield Located(item, Places(*(np.full(item.num_rows, each) for each in place)))
+
+    def read_at(
+        self, file: InputFile, places: Places, request: Request, counts: Counter[str]
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows at distinct, ascending places from one span, and perhaps others of that span."""
+        for start, size in zip(places.starts.tolist(), places.sizes.tolist(), strict=True):
+            items = self.read(file, Span(start, start + size), request, counts)
+            yield from (item for item in items if not isinstance(item, Findings))
 
     def with_policy(self, policy: BadRecordPolicy) -> "Scheme":
         """This scheme with another way to treat bad records, if its format can have any."""

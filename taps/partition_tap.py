@@ -50,7 +50,7 @@ class PartitionTap(Tap):
         if not isinstance(tap, Hfs):
             raise ProgrammingError(f"PartitionTap takes an Hfs, not {tap!r}.")
         self.tap = tap
-        self.partition_fields = Fields(fields)
+        self.partition_fields = Fields.typed(fields)
         check_partition_fields(self.partition_fields)
         self.registry = registry
         self.static = tuple(canonical(self.partition_fields, static)) if static else ()
@@ -142,7 +142,7 @@ class PartitionTap(Tap):
         for row, entries in enumerate(listings.values()):
             constants = {key: column[row] for key, column in zip(keys, values.columns, strict=True)}
             for split in self.tap.reader.splits(entries, of_files):
-                yield _PartitionSplit(split, constants)
+                yield PartitionSplit(split, constants)
 
     def __repr__(self) -> str:
         return f"PartitionTap({self.tap!r}, {str(self.partition_fields)!r})"
@@ -180,7 +180,7 @@ class PartitionTap(Tap):
 
 
 @dataclass(frozen=True)
-class _PartitionSplit:
+class PartitionSplit:
     split: Split
     constants: dict[str, pa.Scalar]  # By lower-case name.
 

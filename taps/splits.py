@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -25,14 +26,21 @@ class FileSplit:
     def read(self, request: Request, counts: Counter[str]) -> Iterator[pa.RecordBatch | Findings]:
         if self.span.start == 0:
             counts["files_read"] += 1
-        try:
+        with reading(self.file):
             yield from self.scheme.read(self.file, self.span, request, counts)
-        except Error:
-            self.file.check_unchanged()  # A file that is being rewritten looks damaged.
-            raise
-        except OSError as error:
-            raise OperationalError(f"Cannot read {self.file.name}: {error}") from error
-        self.file.check_unchanged()
+
+
+@contextmanager
+def reading(file: InputFile) -> Iterator[None]:
+    """Fails if the file changes meanwhile, and names it in any failure of its store."""
+    try:
+        yield
+    except Error:
+        file.check_unchanged()  # A file that is being rewritten looks damaged.
+        raise
+    except OSError as error:
+        raise OperationalError(f"Cannot read {file.name}: {error}") from error
+    file.check_unchanged()
 
 
 def file_splits(scheme: Scheme, file: InputFile, split_bytes: int) -> Iterator[FileSplit]:

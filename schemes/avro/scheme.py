@@ -23,12 +23,13 @@ from headrace.schemes.avro.columns import from_plain, to_plain
 from headrace.schemes.avro.container import CODECS, MAGIC, ContainerReader, ContainerWriter
 from headrace.schemes.avro.schemas import AvroType, parse_schema, schema_for
 from headrace.schemes.java_times import TimeHabits
-from headrace.schemes.scheme import Estimate, InputFile, Request, Span, Writer
+from headrace.schemes.scheme import Estimate, InputFile, Located, Request, Span, Writer
 from headrace.schemes.typed import TypedScheme, arranged
 
 _BATCH_ROWS = 1 << 17
 _BATCH_BYTES = 32 << 20
 _BLOCKS_SAMPLED = 4
+_PLACE_BYTES = 256 << 10
 _CODEC_ALIASES = {"none": "null", "uncompressed": "null", "zstd": "zstandard"}
 _BAD_SCHEMA = (ValueError, LookupError, TypeError, AttributeError)
 
@@ -104,6 +105,14 @@ class Avro(TypedScheme):
                     columns = {name: map_leaves(habits.as_meant, columns[name]) for name in names}
                 counts["rows_read"] += len(plain)
                 yield arranged(columns, stored, request.fields, len(plain))
+
+    def locate(
+        self, file: InputFile, span: Span, request: Request, counts: Counter[str]
+    ) -> Iterator[Located]:
+        """A place is a short span, which owns one block or a few."""
+        for start in range(span.start, span.end, _PLACE_BYTES):
+            piece = Span(start, min(start + _PLACE_BYTES, span.end))
+            yield from super().locate(file, piece, request, counts)
 
     def check_writable(self, fields: Fields) -> None:
         schema_for(fields.struct)

@@ -18,7 +18,8 @@ from headrace.schemes.csv.header import Layout
 from headrace.schemes.csv.joining import Joined, join_lines
 from headrace.schemes.csv.parser import Parsed, Parser
 from headrace.schemes.csv.rows import Rows
-from headrace.schemes.lines import MAX_RECORD_BYTES, Block, Fault, LineReader, Reporter
+from headrace.schemes.lines import MAX_RECORD_BYTES, Block, Fault, LineReader, Reporter, places_in
+from headrace.schemes.scheme import Located
 
 
 class SpanReader:
@@ -41,13 +42,13 @@ class SpanReader:
         self._counts = counts
         self._reporter = Reporter(lines, policy, counts, layout.header)
 
-    def read(self) -> Iterator[pa.RecordBatch | Findings]:
+    def read(self) -> Iterator[Located | Findings]:
         yield from self._read_blocks()
         if self._layout.has_header and not self._lines.span.start:
             self._counts["lines_skipped"] -= 1  # The header was read, not skipped.
         yield from self._reporter.finish()
 
-    def _read_blocks(self) -> Iterator[pa.RecordBatch | Findings]:
+    def _read_blocks(self) -> Iterator[Located | Findings]:
         seeking = self._parser.rules.uses_anchors and self._lines.span.start > 0
         waiting: list[Block] = []
         enough = 0
@@ -89,9 +90,7 @@ class SpanReader:
         stop = len(parsed.block) if beyond is None else beyond
         return join_lines(self._parser, parsed, start, stop, final), beyond is not None
 
-    def _emit(
-        self, parsed: Parsed, joined: Joined, start: int
-    ) -> Iterator[pa.RecordBatch | Findings]:
+    def _emit(self, parsed: Parsed, joined: Joined, start: int) -> Iterator[Located | Findings]:
         block = parsed.block
         single = np.zeros(len(block), bool)  # The lines that stand for themselves.
         single[start : joined.stop] = True
@@ -118,12 +117,17 @@ class SpanReader:
             raise self._lines.error(block.first_line + fatal, flaws[fatal].reason)
         if self._drops_bad_values:
             single[list(faults)] = spanning[list(faults)] = False
-        if parts and (batch := self._batch(parts)).num_rows:
+        if not parts:
+            return
+        batch, firsts = self._batch(parts)
+        if batch.num_rows:
             self._counts["rows_read"] += batch.num_rows
-            yield batch
+            lasts = np.arange(len(block))
+            lasts[list(joined.last_lines)] = list(joined.last_lines.values())
+            yield Located(batch, places_in(block, firsts, lasts[firsts]))
 
-    def _batch(self, parts: Sequence[tuple[Rows, np.ndarray]]) -> pa.RecordBatch:
-        """The rows whose lines are live, in the order of the file."""
+    def _batch(self, parts: Sequence[tuple[Rows, np.ndarray]]) -> tuple[pa.RecordBatch, np.ndarray]:
+        """The rows whose lines are live, in the order of the file, and their first lines."""
         lines = np.concatenate([rows.lines for rows, _ in parts])
         kept = np.flatnonzero(np.concatenate([live[rows.lines] for rows, live in parts]))
         if len(parts) > 1:
@@ -138,7 +142,7 @@ class SpanReader:
             columns.append(
                 column if field.type == declared.type else evolve(column, declared.type, field)
             )
-        return batch_of(self._wanted, columns, len(kept))
+        return batch_of(self._wanted, columns, len(kept)), lines[kept]
 
 
 def _raw(block: Block, first: int, joined: Joined) -> bytes:

@@ -24,19 +24,19 @@ from headrace.schemes.csv.parser import Parser
 from headrace.schemes.csv.reader import SpanReader
 from headrace.schemes.csv.rows import Converter
 from headrace.schemes.csv.writer import Renderer
-from headrace.schemes.lines import GivenOptions, LineReader, LineScheme, LineWriter, TextOptions
-from headrace.schemes.scheme import InputFile, Request, Scheme, Span, Writer
+from headrace.schemes.lines import GivenOptions, LineReader, LineWriter, RecordScheme, TextOptions
+from headrace.schemes.scheme import InputFile, Located, Request, Scheme, Span, Writer
 
 _FILES_SAMPLED = 5
 _ROWS_SAMPLED = 20_000
 _TABLE_ADVICE = "Fix the file, or set text.error-tolerance.max-num to let some bad lines pass."
 
 
-class _Delimited(LineScheme):
+class _Delimited(RecordScheme):
     endings: tuple[str, ...] = (".txt", ".csv", ".tsv", ".tbl", ".psv")
 
     def __init__(self, fields: "FieldsLike | None", rules: Rules, text: TextOptions) -> None:
-        super().__init__(None if fields is None else Fields(fields), text, rules.framing)
+        super().__init__(None if fields is None else Fields.typed(fields), text, rules.framing)
         self._rules = rules
         self._inferred = False
         if self.declared is None:
@@ -66,10 +66,11 @@ class _Delimited(LineScheme):
         inferred._inferred = True
         return inferred
 
-    def read(
-        self, file: InputFile, span: Span, request: Request, counts: Counter[str]
-    ) -> Iterator[pa.RecordBatch | Findings]:
+    def read_lines(
+        self, lines: LineReader, request: Request, counts: Counter[str]
+    ) -> Iterator[Located | Findings]:
         assert self.declared is not None
+        file = lines.file
         declared, wanted, rules = self.declared, request.fields, self._rules_in(request.settings)
         layout = find_layout(file, rules, declared, self.options.header_lines)
         if self._inferred and len(wanted) == len(declared):
@@ -77,7 +78,6 @@ class _Delimited(LineScheme):
         checked = wanted if rules.table and not self.options.drops_bad_values else declared
         converter = Converter(rules, layout, declared, wanted, checked)
         parser = Parser(rules, layout, converter, force=self.policy.action is Action.FORCE)
-        lines = LineReader(file, span, self.framing)
         yield from SpanReader(lines, layout, parser, declared, wanted, self.policy, counts).read()
 
     def check_writable(self, fields: Fields) -> None:

@@ -125,9 +125,9 @@ class Document:
             raise self._error(int(lines[too_long[0]]), TOO_LONG)
         raw = with_newlines(substrings(data, starts, stops))
         if not len(line_ends):
-            return Records(raw, raw, lines)
+            return Records(raw, raw, lines, starts)
         flat = np.where(data == NEWLINE, np.uint8(_RETURN), data)
-        return Records(with_newlines(substrings(flat, starts, stops)), raw, lines)
+        return Records(with_newlines(substrings(flat, starts, stops)), raw, lines, starts)
 
     def _refuse_tail(self, text: bytes, line: int, plain: PlainStream) -> None:
         while not text.strip():

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.core.casts.strings import joined
+from headrace.core.casts.strings import joined, offsets_of
 from headrace.schemes.json import syntax
 from headrace.schemes.json.dialect import Dialect
 from headrace.schemes.json.scanning import NEWLINE
 from headrace.schemes.json.tree import ABSENT, Tree
 from headrace.schemes.lines import Block
+from headrace.schemes.scheme import Places
 
 _MAX_ROWS = 1 << 16  # Short records may fill many columns, so bytes alone do not bound a batch.
 
@@ -21,18 +22,23 @@ class Records(NamedTuple):
     texts: pa.BinaryArray  # Each on one line that ends in LF.
     raw: pa.BinaryArray  # As stored.
     line_numbers: np.ndarray
+    starts: np.ndarray  # In the file, if it is one of lines.
 
     @staticmethod
     def of_lines(block: Block) -> "Records":
         texts = raw = block.raw()
         if (np.frombuffer(block.data, np.uint8)[block.offsets[1:] - 1] != NEWLINE).any():
             texts = with_newlines(block.text())
-        return Records(texts, raw, np.arange(len(block)) + block.first_line)
+        starts = block.offsets[:-1].astype(np.int64) + block.position
+        return Records(texts, raw, np.arange(len(block)) + block.first_line, starts)
 
     def pieces(self) -> Iterator["Records"]:
         for start in range(0, len(self.texts), _MAX_ROWS):
             rows = slice(start, start + _MAX_ROWS)
-            yield Records(self.texts[rows], self.raw[rows], self.line_numbers[rows])
+            yield Records(*(each[rows] for each in self))
+
+    def places(self, chosen: np.ndarray) -> Places:
+        return Places(self.starts[chosen], np.diff(offsets_of(self.raw))[chosen].astype(np.int64))
 
 
 class Parsed:

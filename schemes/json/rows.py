@@ -43,7 +43,7 @@ class Rows:
         # In the SerDe's form, a blank line is a record.
         self.blank_lines = 0 if reading.dialect.serde else int(self._parsed.blank.sum())
         self.count = len(records.texts) - self.blank_lines
-        self.batch = self._convert()
+        self.batch, self.kept = self._convert()  # With which of the records it holds.
 
     def faults(self) -> list[Fault]:
         bad = np.array(list(self._reasons), int)
@@ -81,7 +81,7 @@ class Rows:
         self._roots, self._nodes = roots, dict(zip(names, found.by_name, strict=True))
         self._undeclared.append(found.unknown)
 
-    def _convert(self) -> pa.RecordBatch:
+    def _convert(self) -> tuple[pa.RecordBatch, np.ndarray]:
         reading = self._reading
         kept = np.ones(len(self._roots), bool) if reading.dialect.serde else ~self._parsed.blank
         if reading.drops_bad_lines:
@@ -101,7 +101,7 @@ class Rows:
             good[list(self._reasons)] = False
             if not (still_kept := good[kept]).all():
                 columns = [column.filter(still_kept) for column in columns]
-        return batch_of(reading.wanted, columns, int(good.sum()))
+        return batch_of(reading.wanted, columns, int(good.sum())), good
 
     def _column(self, field: Field, kept: np.ndarray) -> pa.Array:
         reading = self._reading

@@ -25,14 +25,15 @@ from headrace.schemes.json.writing import Renderer
 from headrace.schemes.lines import (
     GivenOptions,
     LineReader,
-    LineScheme,
     LineWriter,
+    RecordScheme,
     Reporter,
     TextOptions,
     first_lines,
 )
 from headrace.schemes.lines.base import head_of
-from headrace.schemes.scheme import InputFile, Request, Scheme, Span, Writer
+from headrace.schemes.lines.places import PickedLines
+from headrace.schemes.scheme import InputFile, Located, Request, Scheme, Span, Writer
 
 _SAMPLE_FILES = 32
 _SAMPLE_BYTES = 8 << 20
@@ -42,7 +43,7 @@ _ADVICE = {
 }
 
 
-class Json(LineScheme):
+class Json(RecordScheme):
     """JSON objects: one to a line, pretty-printed, or in one array.
 
     Without `fields`, reading infers them from a sample and writing takes those of the rows. The
@@ -55,7 +56,7 @@ class Json(LineScheme):
 
     def __init__(self, fields: "FieldsLike | None" = None, **options: object) -> None:
         given = GivenOptions(options)
-        self._set_up(None if fields is None else Fields(fields), given, serde=False, advice=None)
+        self._set_up(None if fields is None else Fields.typed(fields), given, serde=False, advice=None)
         given.refuse_unknown()
 
     def _set_up(
@@ -81,13 +82,15 @@ class Json(LineScheme):
         tree = Parsed(pa.chunked_array(texts, pa.binary()).combine_chunks(), dialect).tree
         return self.with_fields(infer_fields(tree, self._format("UTC")))
 
-    def read(
-        self, file: InputFile, span: Span, request: Request, counts: Counter[str]
-    ) -> Iterator[pa.RecordBatch | Findings]:
+    def has_places(self, file: InputFile) -> bool:
+        return super().has_places(file) and not self._document(file)
+
+    def read_lines(
+        self, reader: LineReader, request: Request, counts: Counter[str]
+    ) -> Iterator[Located | Findings]:
         reading = self._reading(request)
         needs_every_key = self._infers and set(reading.declared) <= set(request.fields)
-        reader = LineReader(file, span)
-        reporter = Reporter(reader, self.policy, counts, self._header(file), self.endings[0])
+        reporter = Reporter(reader, self.policy, counts, self._header(reader.file), self.endings[0])
         for records in self._records(reader):
             rows = Rows(records, reading)
             yield from reporter.report(rows.count, rows.faults(), rows.blank_lines)
@@ -100,7 +103,7 @@ class Json(LineScheme):
                 )
             counts["rows_read"] += rows.batch.num_rows
             if rows.batch.num_rows:
-                yield rows.batch
+                yield Located(rows.batch, records.places(rows.kept))
         yield from reporter.finish()
 
     def with_settings(self, settings: Settings) -> Self:
@@ -142,12 +145,15 @@ class Json(LineScheme):
         needed = self.options.header_lines if self.policy.action is Action.REDIRECT else 0
         return b"".join(first_lines(file, needed))
 
+    def _document(self, file: InputFile) -> Document | None:
+        return None if self._dialect.serde else Document.detect(file, self.options.header_lines)
+
     def _records(self, reader: LineReader) -> Iterator[Records]:
-        header_lines = self.options.header_lines
-        document = None if self._dialect.serde else Document.detect(reader.file, header_lines)
+        # Only a file of lines has places, and a lookup should not read its start once more.
+        document = None if isinstance(reader, PickedLines) else self._document(reader.file)
         found: Iterable[Records]
         if document is None:
-            found = map(Records.of_lines, reader.blocks(header_lines))
+            found = map(Records.of_lines, reader.blocks(self.options.header_lines))
         else:  # Only its start shows where a record begins, so the first span reads it all.
             found = () if reader.span.start else document.records()
         return (piece for records in found for piece in records.pieces())

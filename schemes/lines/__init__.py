@@ -4,6 +4,7 @@ from headrace.schemes.lines.base import LineScheme, LineWriter
 from headrace.schemes.lines.block import Block, invalid_utf8, joined
 from headrace.schemes.lines.framing import MAX_RECORD_BYTES, Framing, LineReader, first_lines
 from headrace.schemes.lines.options import GivenOptions, TextOptions
+from headrace.schemes.lines.places import RecordScheme, places_in
 from headrace.schemes.lines.reporter import Fault, Reporter
 from headrace.schemes.lines.text_line import TextLine
 
@@ -16,10 +17,12 @@ __all__ = [
     "LineReader",
     "LineScheme",
     "LineWriter",
+    "RecordScheme",
     "Reporter",
     "TextLine",
     "TextOptions",
     "first_lines",
     "invalid_utf8",
     "joined",
+    "places_in",
 ]

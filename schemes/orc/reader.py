@@ -2,10 +2,10 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, cast
 
 import cramjam
@@ -24,15 +24,17 @@ from headrace.schemes.orc.compression import LZO, Compression
 from headrace.schemes.orc.decoding import Streams, decode
 from headrace.schemes.orc.fetching import Fetcher, Merging
 from headrace.schemes.orc.guards import check_streams, guarded_streams
+from headrace.schemes.orc.places import chosen_groups, starts_in
 from headrace.schemes.orc.projection import Projection, project
 from headrace.schemes.orc.pruning import Pruner
 from headrace.schemes.orc.statistics import column_statistics, decoded_bytes, parse_statistics
 from headrace.schemes.orc.stripes import OpenStripe, Stripe
 from headrace.schemes.orc.tail import Tail
-from headrace.schemes.scheme import InputFile, Span
+from headrace.schemes.scheme import InputFile, Places, Span
 
 _ENDING_BYTES = 64 << 10  # The first request. It usually holds the tail, and all of a small file.
 _BATCH_BYTES = 256 << 20  # A stripe that decodes to more is read in pieces.
+_Chooser = Callable[[OpenStripe], list[range]]  # The runs of row groups that are worth reading.
 _DAMAGE = (
     ValueError,
     IndexError,
@@ -79,6 +81,10 @@ class OrcReader:
     @property
     def rows(self) -> int:
         return self._tail.footer.rows
+
+    @property
+    def stride(self) -> int:
+        return self._tail.footer.stride
 
     @property
     def metadata(self) -> dict[str, bytes]:
@@ -135,23 +141,29 @@ class OrcReader:
         events: Sequence[str] = (),
         merging: Merging = Merging(),  # noqa: B008
         event_hint: Predicate | None = None,
+        places: Places | None = None,
     ) -> Iterator[Rows]:
         """`fields` of a table whose columns are `layout`, less some rows that fail `hint`.
 
         `events` are among `EVENT_NAMES`. Without a `hint`, `event_hint` on them skips rows alike.
+        With `places`, the row groups that are not among them may be skipped instead.
         """
         stripes = list(stripes)
         if not stripes:
             return
         with self._blamed(), self._fetcher(merging, counts) as fetcher:
             projection = project(self.root, fields, layout, tuple(events))
-            if pruner := self._pruner(projection, hint, event_hint):
-                kept = self._kept(stripes, pruner)
+            chooser: _Chooser | None = None
+            if places:
+                chooser = partial(chosen_groups, places, self.stride)
+                stripes = [stripe for stripe in stripes if len(starts_in(places, stripe))]
+            elif pruner := self._pruner(projection, hint, event_hint):
+                kept, chooser = self._kept(stripes, pruner), pruner.row_groups
                 counts["stripes_skipped"] += len(stripes) - len(kept)
                 stripes = kept
             for stripe in stripes:
                 if projection.root.children:
-                    yield from self._read_stripe(stripe, projection, pruner, fetcher, counts)
+                    yield from self._read_stripe(stripe, projection, chooser, fetcher, counts)
                 else:
                     yield Rows(stripe.first_row, *projection.without_columns(stripe.rows))
 
@@ -176,13 +188,13 @@ class OrcReader:
         self,
         stripe: Stripe,
         projection: Projection,
-        pruner: Pruner | None,
+        chooser: _Chooser | None,
         fetcher: Fetcher,
         counts: Counter[str],
     ) -> Iterator[Rows]:
         stride, compression = self._tail.footer.stride, self._tail.compression
         opened, columns = OpenStripe(stripe, fetcher, compression, stride), projection.columns
-        pieces = self._pieces(stripe, opened, projection, pruner)
+        pieces = self._pieces(stripe, opened, projection, chooser)
         counts["stripes_read" if pieces else "stripes_skipped"] += 1
         if not pieces:
             return
@@ -203,11 +215,11 @@ class OrcReader:
             yield Rows(stripe.first_row + groups.start * stride, *projection.apply(decoded))
 
     def _pieces(
-        self, stripe: Stripe, opened: OpenStripe, projection: Projection, pruner: Pruner | None
+        self, stripe: Stripe, opened: OpenStripe, projection: Projection, chooser: _Chooser | None
     ) -> list[range]:
         """The ranges of row groups that are decoded, each into one batch."""
         everything = [range(opened.groups)]
-        pieces = pruner.row_groups(opened) if pruner and self._tail.footer.stride else everything
+        pieces = chooser(opened) if chooser and self._tail.footer.stride else everything
         if not pieces or opened.groups == 1:
             return pieces
         if self._tail.compression.kind == LZO:  # Only Arrow decompresses that at speed.

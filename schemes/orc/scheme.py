@@ -14,11 +14,21 @@ from headrace.core.predicate_parsing import typed
 from headrace.core.predicates import Predicate, leaves
 from headrace.core.types import Field
 from headrace.schemes.orc import inference, writer
+from headrace.schemes.orc.places import group_places
 from headrace.schemes.orc.reader import OrcReader
 from headrace.schemes.orc.refining import Conversion, ConverterFactory, Read, Refinement
 from headrace.schemes.orc.settings import OrcSettings
 from headrace.schemes.orc.tail import MAGIC
-from headrace.schemes.scheme import Estimate, InputFile, Request, Scheme, Span, Writer
+from headrace.schemes.scheme import (
+    Estimate,
+    InputFile,
+    Located,
+    Places,
+    Request,
+    Scheme,
+    Span,
+    Writer,
+)
 
 if TYPE_CHECKING:
     from headrace.schemes.orc.builders import SinkBuilder, SourceBuilder
@@ -120,9 +130,32 @@ class OrcFile(Scheme):
 
         return self.refined(request, read)
 
+    def locate(
+        self, file: InputFile, span: Span, request: Request, counts: Counter[str]
+    ) -> Iterator[Located]:
+        reader = OrcReader.of(file)
+        if self._is_refined or reader.has_events:
+            yield from super().locate(file, span, request, counts)
+            return
+        for stripe in reader.stripes_in(span):
+            for rows in reader.read([stripe], request.fields, self.layout, counts):
+                numbers = range(rows.first_row, rows.first_row + rows.batch.num_rows)
+                yield Located(rows.batch, group_places(stripe, reader.stride, numbers))
+
+    def read_at(
+        self, file: InputFile, places: Places, request: Request, counts: Counter[str]
+    ) -> Iterator[pa.RecordBatch]:
+        if self._is_refined or self._wants_row_id(request):  # The second is refused by `read`.
+            return super().read_at(file, places, request, counts)
+        reader, fields, merging = OrcReader.of(file), request.fields, self.settings.merging
+        found = reader.read(
+            reader.stripes, fields, self.layout, counts, merging=merging, places=places
+        )
+        return (rows.batch for rows in found)
+
     def refined(self, request: Request, read: Read) -> Iterator[pa.RecordBatch]:
         """Serves a request from `read`, which gives stored columns and may skip by its hint."""
-        if not self.search and not self.converter_factory:
+        if not self._is_refined:
             return iter(read(request if request.settings.pushdown else replace(request, hint=None)))
         conversions = {}
         for column in self.columns or ():
@@ -156,6 +189,10 @@ class OrcFile(Scheme):
 
     def virtual_field(self, name: str) -> Field | None:
         return ROW_ID if name.upper() == ROW_ID.name else None
+
+    @property
+    def _is_refined(self) -> bool:
+        return bool(self.search or self.converter_factory)
 
     @property
     def _searchable(self) -> Fields:

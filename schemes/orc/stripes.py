@@ -71,6 +71,7 @@ class OpenStripe:
         self._fetcher = fetcher
         self._compression = compression
         self.rows = stripe.rows
+        self.stripe = stripe
         self.groups = -(-stripe.rows // stride) if stride else 1
         end = stripe.offset + stripe.length
         stored = fetcher.read(end - stripe.footer_length, end)

@@ -92,12 +92,14 @@ class ParquetReader:
             column = column.find(name) if column and pa.types.is_struct(column.field.type) else None
         return column
 
-    def groups_in(self, span: Span, file_size: int) -> Iterator[int]:
+    def groups_in(self, span: Span, file_size: int) -> Iterator[tuple[int, int]]:
+        """The number of each row group, and the byte at which it is taken to start."""
         for index in range(self.footer.num_row_groups):
             group = self.footer.row_group(index)
             start = group.column(0).data_page_offset if group.num_columns else 0
-            if group.num_rows and span.start <= min(max(start, 0), file_size - 1) < span.end:
-                yield index
+            start = min(max(start, 0), file_size - 1)
+            if group.num_rows and span.start <= start < span.end:
+                yield index, start
 
     def read(
         self, group: int, wanted: Fields, most_rows: int = _BATCH_ROWS

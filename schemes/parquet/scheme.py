@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from headrace.core.types import StructType, UnionType
 from headrace.schemes.parquet.reader import ParquetReader
 from headrace.schemes.parquet.statistics import estimate, group_statistics
 from headrace.schemes.parquet.writer import CODECS, ParquetWriter
-from headrace.schemes.scheme import Estimate, InputFile, Request, Span, Writer
+from headrace.schemes.scheme import Estimate, InputFile, Located, Request, Span, Writer
 from headrace.schemes.typed import TypedScheme, arranged, parts_of
 
 
@@ -66,7 +67,7 @@ class Parquet(TypedScheme):
             reader = ParquetReader(stream)
             stored = reader.fields_among(request.fields)
             self.check_file(reader.names, stored, request.fields)
-            for group in reader.groups_in(span, file.size):
+            for group, _ in reader.groups_in(span, file.size):
                 if hint and not might_match(hint, group_statistics(reader, group, request.fields)):
                     counts["stripes_skipped"] += 1
                     continue
@@ -74,6 +75,15 @@ class Parquet(TypedScheme):
                 for rows, columns in reader.read(group, request.fields):
                     counts["rows_read"] += rows if stored else 0
                     yield arranged(columns, stored, request.fields, rows)
+
+    def locate(
+        self, file: InputFile, span: Span, request: Request, counts: Counter[str]
+    ) -> Iterator[Located]:
+        """A place is the span of one row group."""
+        with self.blaming(file), file.open() as stream:
+            starts = {start for _, start in ParquetReader(stream).groups_in(span, file.size)}
+        for start, end in pairwise([*sorted(starts), span.end]):
+            yield from super().locate(file, Span(start, end), request, counts)
 
     def check_writable(self, fields: Fields) -> None:
         for part in parts_of(fields.struct, ""):
