@@ -13,7 +13,7 @@ from headrace.core.fields import Fields
 from headrace.core.types import BINARY, VOID, Field, is_nested
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
-_NULLS = (NULL, "__TAJO_DEFAULT_PARTITION__")
+NULLS = (NULL, "__TAJO_DEFAULT_PARTITION__")
 _SPECIAL = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
 
 
@@ -43,7 +43,7 @@ def is_folder_of(field: Field, folder: str) -> bool:
 
 def texts_of(name: str) -> list[str | None]:
     values = (folder.partition("=")[2] for folder in name.split("/"))
-    return [None if value in _NULLS else unquote(value) for value in values]
+    return [None if value in NULLS else unquote(value) for value in values]
 
 
 def values_of(fields: Fields, names: Sequence[str]) -> pa.RecordBatch:
@@ -83,7 +83,7 @@ def canonical(fields: Fields, names: Sequence[str]) -> list[str]:
 def _folder(field: Field, text: str | None) -> str:
     if text is None:
         value = NULL
-    elif text in _NULLS:  # It must not come back as NULL.
+    elif text in NULLS:  # It must not come back as NULL.
         value = "%5F" + text[1:]
     else:
         value = escape(text)

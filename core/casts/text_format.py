@@ -12,6 +12,7 @@ class TextFormat:
     timestamp: str | None = None
     zone: tzinfo = UTC  # Of timestamps that name none.
     binary: str = "raw"  # Or "base64" or "hex".
+    exact: bool = False  # Writing refuses a value of which a pattern would lose a part.
 
     def __post_init__(self) -> None:
         for option, pattern in ("DATEFORMAT", self.date), ("TIMESTAMPFORMAT", self.timestamp):

@@ -15,6 +15,7 @@ from headrace.core.casts.local_time import (
     offsets_at_local,
     offsets_at_utc,
 )
+from headrace.core.casts.reading import from_text
 from headrace.core.casts.strings import joined, only
 from headrace.core.casts.text_format import DEFAULT_FORMAT, TextFormat
 from headrace.core.errors import DataError, NotSupportedError
@@ -30,7 +31,8 @@ def to_text(values: pa.Array, type: DataType, format: TextFormat = DEFAULT_FORMA
     if isinstance(type, DecimalType):
         return _decimals(values)
     if type in types.TIMESTAMPS:
-        return _timestamps(values, format)
+        texts = _timestamps(values, format)
+        return _checked(texts, values, type, format) if format.timestamp else texts
     if type == types.TIME:
         return _without_zero_fraction(values)
     if type == types.BINARY:
@@ -38,8 +40,19 @@ def to_text(values: pa.Array, type: DataType, format: TextFormat = DEFAULT_FORMA
     if type == types.DATE and format.date:
         seconds = values.view(pa.int32()).fill_null(0).to_numpy().astype(np.int64) * DAY
         zeros = np.zeros_like(seconds)
-        return only(DatePattern(format.date).write(seconds, zeros, zeros), values.is_valid())
+        texts = only(DatePattern(format.date).write(seconds, zeros, zeros), values.is_valid())
+        return _checked(texts, values, type, format)
     return values.cast(pa.string())
+
+
+def _checked(texts: pa.Array, values: pa.Array, type: DataType, format: TextFormat) -> pa.Array:
+    if format.exact:
+        same = pc.equal(from_text(texts, type, format)[0], values).fill_null(False)
+        if len(lost := values.filter(pc.invert(same)).drop_null()):
+            option = "DATEFORMAT" if type == types.DATE else "TIMESTAMPFORMAT"
+            shown = to_text(lost[:1], type)[0]
+            raise DataError(f"The {option} would lose a part of {shown}. Set a fuller pattern.")
+    return texts
 
 
 def _floats(values: pa.Array) -> pa.Array:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from headrace.core.errors import NotSupportedError, ProgrammingError, unknown_name
 from headrace.pipeline.statements import definitions, locations, partitions
 from headrace.pipeline.statements.session import Session, as_table
+from headrace.schemes.csv.dialect import EARLIER_WIDTHS
 from headrace.sql.ddl import statements as s
-from headrace.taps.catalog.entries import Column, Serde, Table, View
+from headrace.taps.catalog.entries import Column, Format, Serde, Table, View
 
 
 def rename(session: Session, statement: s.Rename) -> None:
@@ -21,10 +22,10 @@ def add_columns(session: Session, statement: s.AddColumns) -> None:
         if not table.columns:
             raise ProgrammingError(f'"{table.name}" is self-describing, and declares no columns.')
         if statement.replace:
-            return replace(table, columns=statement.columns)
+            return _with_columns(table, statement.columns)
         if required := [column.name for column in statement.columns if column.not_null]:
             raise NotSupportedError(f'"{required[0]}" cannot be NOT NULL: older rows lack it.')
-        return replace(table, columns=table.columns + statement.columns)
+        return _with_columns(table, table.columns + statement.columns)
 
     _alter(session, statement.name, change)
 
@@ -38,6 +39,12 @@ def drop_columns(session: Session, statement: s.DropColumns) -> None:
         dropped = {_column(table, name) for name in statement.columns}
         if not (kept := tuple(column for column in table.columns if column not in dropped)):
             raise ProgrammingError(f'"{table.name}" must keep at least one column.')
+        is_orc = table.serde.format in (Format.ORC, Format.TAJO_ORC)
+        if is_orc and table.external and kept != table.columns[: len(kept)]:
+            raise NotSupportedError(
+                f'Only the last columns of "{table.name}" can be dropped: ORC files from Hive '
+                "may match columns by position. Use a view."
+            )
         return replace(table, columns=kept)
 
     _alter(session, statement.name, change)
@@ -117,6 +124,14 @@ def _alter(
         return table
 
     session.catalog.alter(session.entry(name).name, checked)
+
+
+def _with_columns(table: Table, columns: tuple[Column, ...]) -> Table:
+    """Lines that were written before a text table gained columns stay good."""
+    if table.serde.format.is_positional and len(columns) > len(table.columns):
+        widths = filter(None, [table.properties.get(EARLIER_WIDTHS), str(len(table.columns))])
+        table = replace(table, properties={**table.properties, EARLIER_WIDTHS: ",".join(widths)})
+    return replace(table, columns=columns)
 
 
 def _column(table: Table, name: str) -> Column:

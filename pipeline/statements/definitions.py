@@ -112,11 +112,11 @@ def _with_likeness(session: Session, statement: s.CreateTable) -> s.CreateTable:
     statement = replace(statement, columns=model.columns)
     if not isinstance(model, Table):
         return statement
-    # The copy holds no files, so it has no part in the model's transactions.
+    # The copy holds no files, so it has no part in the model's history.
     kept = {
         key: value
         for key, value in model.properties.items()
-        if not (statement.serde or key.startswith(("transactional", "hive.txn.")))
+        if not (statement.serde or key.startswith(("transactional", "hive.txn.", "headrace.")))
     }
     return replace(
         statement,

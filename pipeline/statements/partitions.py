@@ -18,7 +18,7 @@ from headrace.sinks.staging import Owner
 from headrace.sql.ddl import statements as s
 from headrace.taps.catalog.entries import Partition, Table, fields_of
 from headrace.taps.catalog.table_taps import files_of, usual_partition
-from headrace.taps.partition_names import name_of, values_of
+from headrace.taps.partition_names import NULLS, name_of, values_of
 from headrace.taps.partition_tap import PartitionTap
 from headrace.taps.paths import is_within, parent
 
@@ -90,7 +90,7 @@ def fixed_values(table: Table, spec: s.PartitionSpec) -> dict[str, str | None]:
     names = [_field(table, term).name for term in spec]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise ProgrammingError(f'The partition column "{repeated[0]}" is given twice.')
-    return {term.column: term.value for term in spec if term.operator}
+    return {term.column: _text(term) for term in spec if term.operator}
 
 
 def full_name(table: Table, spec: s.PartitionSpec) -> str:
@@ -125,7 +125,7 @@ def _condition(table: Table, term: s.PartitionTerm) -> predicates.Predicate:
     field = _field(table, term)
     if term.operator is None:
         raise ProgrammingError(f'PARTITION (...) needs a value for "{term.column}" here.')
-    value, unequal = value_of(field, term.value), term.operator in ("<>", "!=")
+    value, unequal = value_of(field, _text(term)), term.operator in ("<>", "!=")
     operator = "=" if unequal or term.operator == "==" else term.operator
     if value is None and operator != "=":
         raise ProgrammingError(f'"{term.column} {operator} NULL" is never true.')
@@ -158,6 +158,11 @@ def _lineage(folder: str, table: Table) -> list[str]:
     while folders[-1] != table.location and is_within(folders[-1], table.location):
         folders.append(parent(folders[-1]))
     return folders
+
+
+def _text(term: s.PartitionTerm) -> str | None:
+    """As in Hive, the NULL partition goes by the name that SHOW PARTITIONS gives it."""
+    return None if term.value in NULLS else term.value
 
 
 def _fields(table: Table) -> Fields:

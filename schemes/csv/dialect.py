@@ -7,6 +7,7 @@ from headrace.core.casts import TextFormat
 from headrace.schemes.lines import Framing
 
 MOST_COLUMNS = 20_000
+EARLIER_WIDTHS = "headrace.earlier.widths"  # The property in which ADD COLUMN notes them.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Rules:
     max_columns: int | None = None
     # A table converts only the columns that a query uses, and must read back all that it writes.
     table: bool = False
+    # How many columns a table had before it gained some. A line that short has NULL in the rest.
+    earlier_widths: tuple[int, ...] = ()
 
     @property
     def spans_lines(self) -> bool:

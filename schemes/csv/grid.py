@@ -36,11 +36,12 @@ class Grid:
         first = np.searchsorted(self._cuts, block.offsets[:-1])
         self._odd |= self._cuts_between(first) != width - 1
         self.lines = np.flatnonzero(~self._odd)
-        self.odd_lines = np.flatnonzero(self._odd)
         self._first_cuts = first[self.lines]
 
     def column(self, index: int) -> pa.Array:
         """That field of each plain line, unquoted, or NULL where it is the NULL marker."""
+        if index >= self._width:
+            return pa.nulls(len(self.lines), pa.string())
         if index:
             starts = self._cuts[self._first_cuts + (index - 1)] + len(self._delimiter)
         else:

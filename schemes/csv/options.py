@@ -7,7 +7,7 @@ from functools import partial
 from headrace.core import options
 from headrace.core.casts import TextFormat
 from headrace.core.errors import NotSupportedError, ProgrammingError
-from headrace.schemes.csv.dialect import Blanks, Dialect, Rules
+from headrace.schemes.csv.dialect import EARLIER_WIDTHS, Blanks, Dialect, Rules
 from headrace.schemes.lines import Framing, GivenOptions
 
 _LEVELS = tuple("\1\2\3\4\5\6\7\10")
@@ -56,12 +56,13 @@ def table_rules(given: GivenOptions, form: str) -> Rules:
         else _opencsv(given)
         if form == "opencsv"
         else _tajo(given, form),
-        _format(given, binary="base64"),
+        replace(_format(given, binary="base64"), exact=True),
         Framing(None, given.take("encoding", _encoding, encoding)),
         Blanks.TABLE,
         multiline=given.take("multiline", options.boolean, None),
         empty_is_text=form in ("text", "csv"),
         table=True,
+        earlier_widths=given.take(EARLIER_WIDTHS, _widths, ()),
     )
 
 
@@ -170,6 +171,10 @@ def _line_feed(name: str, value: object) -> None:
 def _names(name: str, value: object) -> tuple[str, ...]:
     names = value if isinstance(value, list | tuple) else _text(name, value).split(",")
     return tuple(_text(name, each) for each in names)
+
+
+def _widths(name: str, value: object) -> tuple[int, ...]:
+    return tuple(options.integer(name, each, least=1) for each in _names(name, value))
 
 
 def _encoding(name: str, value: object) -> str:

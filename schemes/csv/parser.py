@@ -51,6 +51,7 @@ class Parser:
         self.rules = rules
         self.converter = converter
         self.width = len(layout.names)
+        self._widths = [self.width, *(n for n in rules.earlier_widths if n < self.width)]
         self._layout = layout
         self._force = force
         self._limit = max(MOST_COLUMNS, self.width)
@@ -62,13 +63,13 @@ class Parser:
     def parse(self, block: Block, find_anchors: bool) -> Parsed:
         """Anchors are also found, unasked, where an open quote needs them."""
         parsed = Parsed(block)
-        grid = Grid(block, self._layout.dialect, self.width, self._may_be_filler(block))
+        grids, odd = self._grids(block)
         records: dict[int, Sequence[str | None]] = {}
-        for line in grid.odd_lines.tolist():
+        for line in np.flatnonzero(odd).tolist():
             if (fields := self._parse_line(parsed, line)) is not None:
                 records[line] = fields
         find_anchors |= self.rules.uses_anchors and bool(parsed.open)
-        if len(grid.lines):
+        for grid in grids:
             parsed.rows.append(self.converter.convert(grid.lines, grid.column, find_anchors))
         if records:
             parsed.rows.append(self.converter.convert_split(records, find_anchors))
@@ -84,6 +85,16 @@ class Parser:
         if not self._force:
             return flaw, None
         return flaw, [each if each and is_valid(each) else each and None for each in split.fields]
+
+    def _grids(self, block: Block) -> tuple[list[Grid], np.ndarray]:
+        """The plain lines of each width that is allowed, and which lines are in none."""
+        filler = self._may_be_filler(block)
+        grids, odd = [], np.ones(len(block), bool)
+        for width in self._widths:
+            if odd.any():
+                grids.append(Grid(block, self._layout.dialect, width, filler | ~odd))
+                odd[grids[-1].lines] = False
+        return [grid for grid in grids if len(grid.lines)], odd
 
     def _parse_line(self, parsed: Parsed, line: int) -> Sequence[str | None] | None:
         text = decoded(parsed.block.line(line))
@@ -110,7 +121,7 @@ class Parser:
         delimiter = self._layout.dialect.delimiter
         if self.rules.blanks is Blanks.SKIP:
             return not text.strip(_BLANK + delimiter)
-        if self.width == 1:
+        if 1 in self._widths:
             return not text and self.rules.blanks is Blanks.NULL_ROW
         return not text.strip(_BLANK) and delimiter not in text
 
@@ -145,7 +156,7 @@ class Parser:
         elif split.open:
             reason = "a quote is still open at the end of the line. "
             reason += "If the field holds line breaks, set MULTILINE to true."
-        elif count != self.width:
+        elif count not in self._widths:
             counted = f"over {self._limit}" if count > self._limit else count
             reason = f"the record has {counted} field{'s' * (count != 1)}, not {self.width}."
         else:

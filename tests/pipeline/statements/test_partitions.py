@@ -58,3 +58,10 @@ def test_a_value_that_looks_like_a_path_stays_a_value(sql):
     sql("ALTER TABLE t DROP PARTITION (k='../x'), PARTITION (k='*'), PARTITION (k='..')")
     assert sql.rows("t") == [(3, "[*]")]
     assert outside.exists()
+
+
+def test_the_null_partition_goes_by_the_name_that_is_shown(days):
+    days("ALTER TABLE t DROP PARTITION (d='__HIVE_DEFAULT_PARTITION__')")
+    assert len(days("SHOW PARTITIONS t")) == 3
+    days("ALTER TABLE t ADD PARTITION (d='__HIVE_DEFAULT_PARTITION__', h=1)")
+    assert (1, None, 1) in days.rows("t")

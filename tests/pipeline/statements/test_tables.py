@@ -1,4 +1,5 @@
 import shutil
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -182,3 +183,39 @@ def test_temporary_tables_and_views_belong_to_one_session(sql):
     assert folder.exists()
     sql.connection.close()
     assert not folder.exists()
+
+
+@pytest.mark.parametrize("form", ["USING text", "USING csv", "STORED AS TEXTFILE"])
+def test_lines_from_before_a_column_was_added_have_null_in_it(sql, form):
+    sql.script(f"""
+        CREATE TABLE t (a string) {form};
+        INSERT INTO t VALUES (''), ('x,"y');
+        ALTER TABLE t ADD COLUMNS (b int, c string);
+        INSERT INTO t VALUES ('z', 1, '');
+        ALTER TABLE t REPLACE COLUMNS (a string, b int, c string, d date);
+    """)
+    assert sql.rows("t") == [("", *[None] * 3), ('x,"y', *[None] * 3), ("z", 1, "", None)]
+
+
+def test_a_width_that_a_table_never_had_is_still_bad(sql):
+    sql.file("t/a", "1|2\n1|2|3|4\n1|2|3\n")
+    sql("CREATE TABLE t (a int, b int) USING text LOCATION '{dir}/t'")
+    sql("ALTER TABLE t ADD COLUMNS (c int, d int)")
+    assert "line 3: the record has 3 fields" in sql.error("SELECT * FROM t")
+
+
+def test_dropping_a_column_cannot_shift_those_of_hives_nameless_files(sql):
+    sql("CREATE TABLE t (a int, b int, c int) STORED AS ORC LOCATION '{dir}/t'")
+    assert "position" in sql.error("ALTER TABLE t DROP COLUMN b")
+    sql("ALTER TABLE t DROP COLUMN c")
+    assert sql.column("SHOW COLUMNS IN t") == ["a", "b"]
+
+
+@pytest.mark.parametrize("form", ["csv"])
+def test_a_tables_date_pattern_may_not_change_a_value(sql, form):
+    sql(f"""CREATE TABLE t (d date, ts timestamp) USING {form}
+        TBLPROPERTIES ('DATEFORMAT'='dd/MM/yy', 'TIMESTAMPFORMAT'='dd/MM/yyyy HH:mm')""")
+    assert "1950-01-01" in sql.error("INSERT INTO t VALUES ('1950-01-01', NULL)")
+    assert "TIMESTAMPFORMAT" in sql.error("INSERT INTO t VALUES (NULL, '2020-01-01 00:00:07')")
+    sql("INSERT INTO t VALUES ('1970-01-02', NULL)")
+    assert sql.rows("t") == [(date(1970, 1, 2), None)]
