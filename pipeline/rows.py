@@ -39,7 +39,7 @@ class FromRows(beam.PTransform):
 
     def __init__(self, fields: FieldsLike) -> None:
         super().__init__()
-        self._fields = Fields(fields)
+        self._fields = Fields.typed(fields)
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         handle = Job.of(rows.pipeline).handle
@@ -56,7 +56,7 @@ class WithFields(beam.PTransform):
 
     def __init__(self, fields: FieldsLike) -> None:
         super().__init__()
-        self._fields = Fields(fields)
+        self._fields = Fields.typed(fields)
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         handle = Job.of(batches.pipeline).handle

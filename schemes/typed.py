@@ -39,7 +39,7 @@ class TypedScheme(Scheme):
     damage: ClassVar[tuple[type[Exception], ...]]  # What its library raises about bad bytes.
 
     def __init__(self, fields: "FieldsLike | None") -> None:
-        self.declared = None if fields is None else Fields(fields)
+        self.declared = None if fields is None else Fields.typed(fields)
         self._inferred = False
 
     @abstractmethod

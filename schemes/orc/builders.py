@@ -76,7 +76,7 @@ class _Builder:
                 raise ProgrammingError(f"{method}() was called twice. Call it at most once.")
             given[method] = value
         for method in given.keys() & {"schema", "columns", "declared_fields"}:
-            given[method] = Fields(given[method])
+            given[method] = Fields.typed(given[method])
             if not len(given[method]):
                 raise ProgrammingError(f"{method}() needs at least one field.")
         return given
