@@ -3,7 +3,7 @@
 import datetime
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from weakref import WeakSet
 
 from headrace.core import errors
@@ -14,13 +14,11 @@ from headrace.pipeline.statements.session import Session
 from headrace.sql.ddl.parser import parse_table_name
 from headrace.sql.ddl.script import split
 from headrace.sql.ddl.statements import Parameters
+from headrace.taps.catalog.catalog import Catalog
 from headrace.taps.catalog.sqlite import SqliteCatalog
 from headrace.taps.paths import absolute, is_local
 from headrace.taps.storage import Storage
-
-if TYPE_CHECKING:
-    from headrace.taps.hfs import Hfs
-    from headrace.taps.partition_tap import PartitionTap
+from headrace.taps.tap import Tap
 
 apilevel = "2.0"
 threadsafety = 1
@@ -65,8 +63,13 @@ DATETIME = _TypeGroup("date time timestamp")
 ROWID = _TypeGroup("")
 
 
-def connect(warehouse: str | os.PathLike[str], options: Any = None) -> "Connection":
-    """Opens the warehouse in a folder, which is made if need be. `options` are Beam's."""
+def connect(
+    warehouse: str | os.PathLike[str], options: Any = None, metastore: str | None = None
+) -> "Connection":
+    """Opens the warehouse in a folder, which is made if need be. `options` are Beam's.
+
+    With `metastore`, such as "thrift://host:9083", the tables are that Hive Metastore's instead.
+    """
     folder = absolute(warehouse)
     if not is_local(folder):
         raise NotSupportedError(
@@ -75,7 +78,20 @@ def connect(warehouse: str | os.PathLike[str], options: Any = None) -> "Connecti
         )
     with as_our_error():
         Storage().make_folder(folder)
-        return Connection(Session(SqliteCatalog(folder), folder, options))
+        catalog = SqliteCatalog(folder) if metastore is None else _metastore_catalog(metastore)
+        return Connection(Session(catalog, folder, options))
+
+
+def _metastore_catalog(uris: str) -> Catalog:
+    try:
+        from headrace.taps.catalog.metastore.catalog import MetastoreCatalog
+    except ModuleNotFoundError as error:
+        raise NotSupportedError(
+            f"A metastore needs {error.name}. Install headrace with its `hive` extra."
+        ) from None
+    catalog = MetastoreCatalog(uris)
+    catalog.database_names()  # A wrong address fails now, not at the first statement.
+    return catalog
 
 
 class Connection:
@@ -117,11 +133,13 @@ class Connection:
                 except errors.Error as error:
                     raise type(error)(f"In the statement at line {piece.line}: {error}") from error
 
-    def tap(self, name: str) -> "Hfs | PartitionTap":
+    def tap(self, name: str) -> Tap:
         """A table as a tap for any pipeline. Writing to it adds rows, unless `with_mode` says."""
         session = self.session
         with as_our_error():
-            return session.tap(session.table(parse_table_name(name))).with_mode(SinkMode.UPDATE)
+            table = session.table(parse_table_name(name))
+            read_only = session.catalog.read_only_tap(table, session.storage)
+            return read_only or session.tap(table).with_mode(SinkMode.UPDATE)
 
     def create_function(
         self, name: str, function: Callable[..., Any], returns: str | None = None

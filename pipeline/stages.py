@@ -93,7 +93,7 @@ class _Graph:
         label, handle = f"Stage {stage.number}", self._job.handle
         program, inputs = compile_stage(stage, handle.settings, self._show_rows)
         taps = {
-            position: (node.source, request_of(node, handle.settings))
+            position: (self._job.source(node.source), request_of(node, handle.settings))
             for position, node in enumerate(inputs)
             if isinstance(node, Scan) and isinstance(node.source, Tap)
         }

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import groupby
 
@@ -16,11 +17,21 @@ from headrace.schemes.scheme import Request
 from headrace.taps.paths import absolute, join, unique_name
 from headrace.taps.rejects import RejectFiles
 from headrace.taps.storage import Storage
-from headrace.taps.tap import Split, Tap
+from headrace.taps.tap import Hold, Split, Tap
 
 
 def read_table(tap: Tap) -> pa.Table:
     """All rows of a resolved tap, in the order of its files."""
+    holds: dict[str, Hold] = {}
+    tap = tap.held(holds)
+    with ExitStack() as ends:
+        for hold in holds.values():
+            ends.callback(hold.end)
+            hold.start(stop=lambda error: None, is_stopped=lambda: False)
+        return _read(tap)
+
+
+def _read(tap: Tap) -> pa.Table:
     request = Request(tap.fields)
     stopped = threading.Event()
 
@@ -39,6 +50,7 @@ def read_table(tap: Tap) -> pa.Table:
     finally:
         stopped.set()
         pool.shutdown(cancel_futures=True)
+    tap.check_held()
     items = [item for found, _ in results for item in found]
     findings = [item for item in items if isinstance(item, Findings)]
     _settle(tap, findings, sum(counts["records"] for _, counts in results))

@@ -33,7 +33,7 @@ def registered(
     registry: Registry, root: str, fields: Fields, hint: Predicate | None
 ) -> Iterator[Partition]:
     locations = registry.partitions()
-    for name in _kept(fields, sorted(locations), hint):
+    for name in kept(fields, sorted(locations), hint):
         location = locations[name]
         yield Partition(name, absolute(location) if location else join(root, name))
 
@@ -50,7 +50,7 @@ def discovered(
             for name, _ in storage.children(join(root, prefix.rstrip("/")))
             if name.endswith("/") and is_folder_of(levels[depth], name)
         ]
-        for name in _kept(Fields(*levels[: depth + 1]), names, hint):
+        for name in kept(Fields(*levels[: depth + 1]), names, hint):
             if depth + 1 < len(levels):
                 yield from below(name + "/", depth + 1)
             else:
@@ -78,7 +78,8 @@ def implied(
     return None
 
 
-def _kept(fields: Fields, names: Sequence[str], hint: Predicate | None) -> Sequence[str]:
+def kept(fields: Fields, names: Sequence[str], hint: Predicate | None) -> Sequence[str]:
+    """Those of the partitions' names for which the hint may be true."""
     condition = implied(hint, fields.__contains__)
     if condition is None or not names:
         return names

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import pyarrow as pa
 
 from headrace.core.bad_records import BadRecordPolicy, Findings
+from headrace.core.errors import Error
 from headrace.core.fields import Fields
 from headrace.core.types import Field
 from headrace.schemes.scheme import Estimate, Request
@@ -23,6 +24,19 @@ class Split(Protocol):
 
     def read(self, request: Request, counts: Counter[str]) -> Iterator[pa.RecordBatch | Findings]:
         """As `Scheme.read`. The first split of a file also counts `files_read`."""
+
+
+class Hold(Protocol):
+    """Keeps other programs from removing what a job reads. It lives in the launching process."""
+
+    def start(self, stop: Callable[[Error], None], is_stopped: Callable[[], bool]) -> None:
+        """May wait for its turn. If the hold is lost later, it calls `stop` from any thread."""
+
+    def check(self) -> None:
+        """Fails if the hold was lost."""
+
+    def end(self) -> None:
+        """Also after a start that failed, or none."""
 
 
 class Tap(ABC):
@@ -72,6 +86,13 @@ class Tap(ABC):
     def with_default_options(self, options: Any) -> "Tap":
         """This tap with a pipeline's options for storage, unless it has its own."""
         return self
+
+    def held(self, holds: dict[str, Hold]) -> "Tap":
+        """This tap for one job, once it has joined or added any hold that it needs of the job."""
+        return self
+
+    def check_held(self) -> None:  # noqa: B027
+        """Fails if its hold was lost. A worker asks before it commits what it made of the rows."""
 
     def read(self) -> pa.Table:
         """All rows, in the order of the files, with no pipeline. Bad-record policies apply."""

@@ -91,9 +91,16 @@ def execute_many(
 def _parsed(session: Session, text: str, parameters: s.Parameters) -> s.Statement:
     statement = parse(settings.substituted(session, text), parameters)
     runs = statement.statement if isinstance(statement, s.Explain) else statement
-    if isinstance(runs, s.Change):
+    if isinstance(runs, s.Change) and not _is_temporary(session, runs):
         session.catalog.check_writable(" ".join(next(split(text)).text.split()[:2]).upper())
     return statement
+
+
+def _is_temporary(session: Session, change: s.Change) -> bool:
+    if isinstance(change, s.CreateTable | s.CreateView):
+        return change.temporary
+    name = getattr(change, "name", "")
+    return not isinstance(name, str) and session.is_temporary(session.name(name))
 
 
 def _run(session: Session, statement: s.Statement, control: Control) -> Outcome:

@@ -117,6 +117,12 @@ def partitions(files: Mapping[str, InputFile]) -> list[Partition]:
     return [partition for _, partition in sorted(found.items())]
 
 
+def compaction_of(path: str) -> int | None:
+    """The transaction of the compaction that made a path's base or delta, if its name tells."""
+    parts = _split_at_folder(path)
+    return _folder("", parts[1]).visibility if parts else None
+
+
 def is_event_name(name: str) -> bool:
     return _EVENT_FILE.fullmatch(name) is not None
 

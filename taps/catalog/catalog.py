@@ -7,6 +7,8 @@ from typing import NoReturn
 from headrace.core.errors import NotSupportedError, unknown_name
 from headrace.core.predicates import Predicate
 from headrace.taps.catalog.entries import Database, Name, Partition, Table, View
+from headrace.taps.storage import Storage
+from headrace.taps.tap import Tap
 
 
 class Catalog(ABC):
@@ -42,6 +44,10 @@ class Catalog(ABC):
 
     def entries(self, database: str) -> Iterator[Table | View]:
         return filter(None, (self.find(Name(database, n)) for n in self.table_names(database)))
+
+    def read_only_tap(self, table: Table, storage: Storage) -> Tap | None:
+        """From a catalog whose tables take more to read than a listing of their files."""
+        return None
 
     def managed_locations(self) -> dict[Name, str]:
         """The folders that dropping a table here would delete."""

@@ -7,6 +7,8 @@ from headrace.core.errors import ProgrammingError
 from headrace.core.predicates import Predicate
 from headrace.taps.catalog.catalog import Catalog
 from headrace.taps.catalog.entries import Database, Name, Partition, Table, View
+from headrace.taps.storage import Storage
+from headrace.taps.tap import Tap
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ class Overlay(Catalog):
 
     def partitions(self, table: Table, hint: Predicate | None = None) -> Iterator[Partition]:
         return self._home(table.name).partitions(table, hint)
+
+    def read_only_tap(self, table: Table, storage: Storage) -> Tap | None:
+        return self._home(table.name).read_only_tap(table, storage)
 
     def managed_locations(self) -> dict[Name, str]:
         return self.lasting.managed_locations()

@@ -1,0 +1,118 @@
+"""The metastore's records as catalog entries. What would be misread is refused."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pymetastore.hive_metastore import ttypes
+
+from headrace.core import snapshot
+from headrace.core.errors import NotSupportedError, ProgrammingError
+from headrace.core.type_strings import parse_type
+from headrace.taps.catalog import formats
+from headrace.taps.catalog.entries import Buckets, Column, Format, Name, Serde, Table, View
+from headrace.taps.catalog.metastore.client import Client
+from headrace.taps.catalog.table_taps import scheme_of
+from headrace.taps.paths import absolute
+
+_SPARK_PROVIDER = "spark.sql.sources.provider"
+# Spark describes its other tables in properties of its own, beside a placeholder for Hive.
+_SPARK_PROVIDERS_LIKE_HIVE = ("hive", "orc", "parquet")
+
+
+def find_entry(client: Client, name: Name) -> Table | View | None:
+    capabilities = ttypes.ClientCapabilities([ttypes.ClientCapability.INSERT_ONLY_TABLES])
+    request = ttypes.GetTableRequest(*name, capabilities)
+    try:
+        record = client.call(
+            "get_table_req", request, passing=(ttypes.NoSuchObjectException,)
+        ).table
+    except ttypes.NoSuchObjectException:
+        return None
+    try:
+        make = _view if record.tableType == "VIRTUAL_VIEW" else _table
+        return make(name, record, _lowered(record.parameters))
+    except (NotSupportedError, ProgrammingError) as error:
+        raise NotSupportedError(f'"{name}" cannot be read. {error}') from None
+
+
+def serde_of(storage: Any) -> Serde:
+    """The format in a table's or a partition's storage descriptor."""
+    files = formats.of_input_format(storage.inputFormat or "")
+    library = storage.serdeInfo.serializationLib
+    rows = formats.of_serde(library) if library else None
+    return Serde(formats.combined(rows, files), _lowered(storage.serdeInfo.parameters))
+
+
+def _table(name: Name, record: Any, properties: dict[str, str]) -> Table:
+    _check_kind(record, properties)
+    storage, serde = record.sd, serde_of(record.sd)
+    properties.pop("external", None)
+    properties.pop(snapshot.PROPERTY, None)  # Each job takes its own.
+    comment = properties.pop("comment", None)
+    bucketed = storage.bucketCols and storage.numBuckets > 0
+    return Table(
+        name,
+        _stored_columns(storage, serde, {**serde.properties, **properties}),
+        serde,
+        absolute(storage.location),
+        record.tableType == "EXTERNAL_TABLE",
+        _columns(record.partitionKeys),
+        properties,
+        comment,
+        Buckets(tuple(storage.bucketCols), storage.numBuckets) if bucketed else None,
+    )
+
+
+def _check_kind(record: Any, properties: Mapping[str, str]) -> None:
+    provider = properties.get(_SPARK_PROVIDER, "hive").lower()
+    kind = properties.get("storage_handler") or properties.get("table_type")
+    if kind or provider not in _SPARK_PROVIDERS_LIKE_HIVE:
+        raise NotSupportedError(f"Tables of the kind {kind or provider} are not supported.")
+    listed = properties.get("spark.sql.partitionprovider") == "catalog"
+    if provider != "hive" and record.partitionKeys and not listed:
+        raise NotSupportedError(
+            "Spark has not told the metastore of its partitions. Run MSCK REPAIR TABLE in Spark."
+        )
+
+
+def _stored_columns(
+    storage: Any, serde: Serde, properties: Mapping[str, str]
+) -> tuple[Column, ...]:
+    # As in Hive, an Avro schema overrules the columns.
+    if serde.format is Format.AVRO and (
+        fields := scheme_of(Format.AVRO, None, properties).declared
+    ):
+        return tuple(Column(field.name.lower(), field.type) for field in fields)
+    if not storage.cols:
+        raise NotSupportedError("The metastore does not hold its columns.")
+    return _columns(storage.cols)
+
+
+def _view(name: Name, record: Any, properties: dict[str, str]) -> View:
+    if properties.get("presto_view") == "true":
+        raise NotSupportedError("It is a view of Trino's or Presto's, in their dialect.")
+    # Hive qualifies the names in a view. Spark notes its database, and what `*` meant.
+    database = properties.get("view.catalogandnamespace.part.1")
+    database = database or properties.get("view.default.database", name.database)
+    keys = (f"view.query.out.col.{n}" for n in range(len(record.sd.cols)))
+    expansion = [properties[key] for key in keys if key in properties]
+    query = record.viewExpandedText or record.viewOriginalText or ""
+    return View(
+        name,
+        _columns(record.sd.cols) + _columns(record.partitionKeys),
+        query,
+        database.lower(),
+        {key: value for key, value in properties.items() if key != "comment"},
+        properties.get("comment"),
+        expansion if "*" in query and all(map(str.isidentifier, expansion)) else (),
+    )
+
+
+def _columns(records: Iterable[Any] | None) -> tuple[Column, ...]:
+    return tuple(
+        Column(each.name.lower(), parse_type(each.type), each.comment) for each in records or ()
+    )
+
+
+def _lowered(properties: Mapping[str, str] | None) -> dict[str, str]:
+    return {key.lower(): value for key, value in (properties or {}).items()}

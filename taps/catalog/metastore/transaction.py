@@ -1,0 +1,179 @@
+"""The transaction in which one job reads the transactional tables of one metastore.
+
+Its shared locks keep the tables from being dropped, and Hive 2 and 3 from cleaning up after a
+compaction. Hive 4's cleaner waits for the transaction itself.
+"""
+
+import getpass
+import re
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pymetastore.hive_metastore import ttypes
+
+from headrace.core.errors import CancelledError, Error, OperationalError
+from headrace.taps.catalog.entries import Name, Table
+from headrace.taps.catalog.metastore.client import Client
+from headrace.taps.catalog.metastore.definitions import find_entry
+from headrace.taps.catalog.metastore.snapshots import Committed, committed
+
+_GONE = (ttypes.NoSuchLockException, ttypes.NoSuchTxnException, ttypes.TxnAbortedException)
+_MOST_SECONDS_TO_LOCK = 600
+_MOST_SECONDS_BETWEEN_BEATS = 15.0
+_UNIT_SECONDS = {"ms": 0.001, "mi": 60, "m": 60}
+
+
+@dataclass(frozen=True)
+class Grant:
+    """A lock that is held, and the snapshot that was taken under it."""
+
+    client: Client
+    transaction: int
+    lock: int
+    committed: Committed
+
+    def is_held(self) -> bool:
+        """Also a heartbeat."""
+        request = ttypes.HeartbeatRequest(self.lock, self.transaction)
+        try:
+            self.client.call("heartbeat", request, passing=_GONE)
+        except _GONE:
+            return False
+        return True
+
+    def loss(self) -> OperationalError:
+        return OperationalError(
+            f"The job lost its lock on {', '.join(map(str, self.committed.writes))}: transaction "
+            f"{self.transaction} was aborted or timed out in the metastore, so Hive may have "
+            "removed files that the job needs. Run it again."
+        )
+
+
+_granted: dict[str, Grant] = {}  # For the jobs that this process has started, by ticket.
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Stands for a grant that does not exist until the job starts.
+
+    Beam copies a tap as the pipeline is built, and pickles that copy for the workers after the
+    start. That second pickle is where the grant gets in.
+    """
+
+    key: str
+    carried: Grant | None = None
+
+    @property
+    def grant(self) -> Grant | None:
+        return _granted.get(self.key, self.carried)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ticket, (self.key, self.grant)
+
+
+class Transaction:
+    """A `Hold`. It takes all its locks in one request, so two jobs cannot deadlock a writer."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._tables: list[Table] = []
+        self._ticket = Ticket(uuid.uuid4().hex)
+        self._id: int | None = None
+        self._ended = threading.Event()
+
+    def add(self, table: Table) -> Ticket:
+        self._tables.append(table)
+        return self._ticket
+
+    def start(self, stop: Callable[[Error], None], is_stopped: Callable[[], bool]) -> None:
+        self._ended = threading.Event()
+        who = {"user": _user(), "hostname": socket.gethostname(), "agentInfo": "headrace"}
+        (self._id,) = self._client.call("open_txns", ttypes.OpenTxnRequest(1, **who)).txn_ids
+        names = sorted({table.name for table in self._tables})
+        request = ttypes.LockRequest(list(map(_shared_lock, names)), self._id, **who)
+        lock = self._waited_for(self._client.call("lock", request), names, is_stopped)
+        self._check_unchanged()
+        grant = Grant(self._client, self._id, lock, committed(self._client, names, self._id))
+        _granted[self._ticket.key] = grant
+        beating = (grant, self._seconds_between_beats(), self._ended, stop)
+        threading.Thread(target=_beat, args=beating, daemon=True).start()
+
+    def check(self) -> None:
+        if (grant := self._ticket.grant) and not grant.is_held():
+            raise grant.loss()
+
+    def end(self) -> None:
+        self._ended.set()
+        _granted.pop(self._ticket.key, None)
+        if self._id is not None:
+            with suppress(OperationalError):  # Then it is gone already, or will time out.
+                self._client.call("commit_txn", ttypes.CommitTxnRequest(self._id))
+            self._id = None
+
+    def _waited_for(self, answer: Any, names: list[Name], is_stopped: Callable[[], bool]) -> int:
+        deadline, pause = time.monotonic() + _MOST_SECONDS_TO_LOCK, 0.05
+        while answer.state == ttypes.LockState.WAITING and time.monotonic() < deadline:
+            if is_stopped():
+                raise CancelledError("The job was cancelled.")
+            time.sleep(pause := min(2 * pause, 1))
+            # Asking counts as a heartbeat.
+            answer = self._client.call("check_lock", ttypes.CheckLockRequest(answer.lockid))
+        if answer.state != ttypes.LockState.ACQUIRED:
+            raise OperationalError(
+                f"The metastore gave no shared lock on {', '.join(map(str, names))}. "
+                "SHOW LOCKS in Hive tells who holds an exclusive one."
+            )
+        return answer.lockid
+
+    def _check_unchanged(self) -> None:
+        """The job was planned before it had the lock."""
+        for table in self._tables:
+            if _layout(find_entry(self._client, table.name)) != _layout(table):
+                raise OperationalError(
+                    f'"{table.name}" was altered or dropped after the job was planned. '
+                    "Run the job again."
+                )
+
+    def _seconds_between_beats(self) -> float:
+        timeout = self._client.call("get_config_value", "hive.txn.timeout", "300s")
+        if not (found := re.match(r"(\d+) *(ms|mi|m|)", timeout.strip().lower())):
+            return _MOST_SECONDS_BETWEEN_BEATS
+        seconds = int(found[1]) * _UNIT_SECONDS.get(found[2], 1)
+        return min(max(seconds / 4, 0.1), _MOST_SECONDS_BETWEEN_BEATS)
+
+
+def _beat(
+    grant: Grant, seconds: float, ended: threading.Event, stop: Callable[[Error], None]
+) -> None:
+    while not ended.wait(seconds):
+        with suppress(OperationalError):  # A lock outlives a short break in the connection.
+            if not grant.is_held() and not ended.is_set():
+                stop(grant.loss())
+                return
+
+
+def _shared_lock(name: Name) -> Any:
+    return ttypes.LockComponent(
+        ttypes.LockType.SHARED_READ,
+        ttypes.LockLevel.TABLE,
+        *name,
+        operationType=ttypes.DataOperationType.SELECT,
+        isTransactional=True,
+    )
+
+
+def _layout(entry: object) -> object:
+    return isinstance(entry, Table) and (entry.location, entry.all_columns, entry.serde.format)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "headrace"
