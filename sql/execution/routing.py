@@ -13,6 +13,8 @@ from headrace.core.settings import MIB
 PIECE_BYTES = 4 * MIB
 _MOST_BUFFERED_BYTES = 32 * MIB
 _LEAST_BYTES_PER_BUCKET = MIB // 4
+_LEAST_DEALT_ROWS = 256
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples fill the unit interval evenly.
 
 Routed = Iterator[tuple[int, pa.RecordBatch]]
 
@@ -26,9 +28,16 @@ class Route:
 @dataclass(frozen=True)
 class InTurn(Route):
     def divide(self, batches: Iterable[pa.RecordBatch], first_bucket: int) -> Routed:
-        pieces = (piece for batch in batches for piece in slices(batch, PIECE_BYTES // 2))
+        shares = self._shares(batches) if self.buckets > 1 else batches
+        pieces = (piece for share in shares for piece in slices(share, PIECE_BYTES // 2))
         for turn, piece in enumerate(pieces, first_bucket):
             yield turn % self.buckets, piece
+
+    def _shares(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Even buckets, since each may give as many keys to a sample."""
+        for batch in _merged(batches, self.buckets):
+            step = max(_LEAST_DEALT_ROWS, -(-batch.num_rows // self.buckets))
+            yield from (batch.slice(start, step) for start in range(0, batch.num_rows, step))
 
 
 @dataclass(frozen=True)
@@ -48,10 +57,37 @@ class ByRange(Route):
 
     def divide(self, batches: Iterable[pa.RecordBatch], sample: Iterable[pa.RecordBatch]) -> Routed:
         keys = pa.chunked_array([batch.column(0) for batch in sample], pa.binary()).sort()
-        positions = np.arange(1, self.buckets if len(keys) else 1) * len(keys) // self.buckets
-        bounds = keys.take(positions).combine_chunks()
+        ranges = _Ranges(keys.combine_chunks(), self.buckets)
         for batch in _merged(batches, self.buckets):
-            yield from _scattered(batch, pc.search_sorted(bounds, batch.columns[-1]), self.buckets)
+            yield from _scattered(batch, ranges.of(batch.columns[-1]), self.buckets)
+
+
+class _Ranges:
+    """Even ranges, from a sorted sample. Only a key that would overfill one is divided."""
+
+    def __init__(self, sample: pa.Array, buckets: int) -> None:
+        runs = pc.run_end_encode(sample)
+        # Where each sampled key's rows start and end, counted in buckets.
+        ends = runs.run_ends.to_numpy() * buckets / max(1, len(sample))
+        widths = np.diff(ends, prepend=0)
+        is_hot = widths > 1
+        homes = (ends - widths / 2).astype(int)
+        is_bound = is_hot | (np.diff(homes, append=buckets) > 0) | np.roll(is_hot, -1)
+        self._bounds = runs.values.filter(is_bound)
+        # For the rows up to each bound, and for those beyond the last.
+        self._starts = np.append(np.where(is_hot, ends - widths, homes)[is_bound], buckets - 1)
+        self._widths = np.append(np.where(is_hot, widths, 0)[is_bound], 0)
+        self._last, self._dealt = buckets - 1, 0
+
+    def of(self, keys: pa.Array) -> pa.Array:
+        below = pc.search_sorted(self._bounds, keys).to_numpy()
+        places = self._starts[below]
+        if self._widths.any():
+            is_equal = pc.search_sorted(self._bounds, keys, side="right").to_numpy() > below
+            turns = np.arange(self._dealt, self._dealt + len(keys)) * _GOLDEN_RATIO % 1
+            places = places + self._widths[below] * turns * is_equal
+            self._dealt += len(keys)
+        return pa.array(np.minimum(places.astype(int), self._last))
 
 
 def _merged(batches: Iterable[pa.RecordBatch], buckets: int) -> Iterator[pa.RecordBatch]:

@@ -117,7 +117,8 @@ class Statement:
 
     def _sort_key(self, keys: Sequence[SortKey]) -> str:
         arguments = (f"{self._sql(key.expression)}, '{_direction(key)}'" for key in keys)
-        return f"create_sort_key({', '.join(arguments)})"
+        # Without the text at the end, DuckDB gives a key of up to 8 bytes as a number.
+        return f"create_sort_key({', '.join(arguments)}, '', 'ASC NULLS FIRST')"
 
     def _ordering(self, key: SortKey) -> str:
         self.expressions.append(key.expression)
