@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from headrace.core.errors import NotSupportedError, ProgrammingError, unknown_name
-from headrace.pipeline.statements import definitions, locations, partitions
+from headrace.pipeline.statements import definitions, indexes, locations, partitions
 from headrace.pipeline.statements.session import Session, as_table
 from headrace.schemes.csv.dialect import EARLIER_WIDTHS
 from headrace.sql.ddl import statements as s
@@ -121,6 +121,7 @@ def _alter(
             return change_view(entry)
         table = change(as_table(entry))
         definitions.check(session, table)
+        indexes.check_kept(table)
         return table
 
     session.catalog.alter(session.entry(name).name, checked)

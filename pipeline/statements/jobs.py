@@ -2,11 +2,12 @@
 
 from headrace.core.errors import NotSupportedError
 from headrace.pipeline.query import explain
-from headrace.pipeline.statements import loads, writes
+from headrace.pipeline.statements import indexes, loads, writes
 from headrace.pipeline.statements.outcome import Outcome, listing
 from headrace.pipeline.statements.session import Session
 from headrace.pipeline.tasks import Control
 from headrace.sql.ddl import statements as s
+from headrace.sql.ddl.indexes import CreateIndex, RebuildIndex
 
 
 def run(session: Session, statement: s.Statement, control: Control) -> Outcome:
@@ -19,6 +20,10 @@ def run(session: Session, statement: s.Statement, control: Control) -> Outcome:
             return writes.create_as(session, statement, control)
         case s.Load():
             return loads.load(session, statement, control)
+        case CreateIndex():
+            return indexes.create(session, statement, control)
+        case RebuildIndex():
+            return indexes.rebuild(session, statement, control)
         case s.Explain(s.Query() as query, analyze=True):
             return _analyze(session, query, control)
         case s.Explain():

@@ -63,13 +63,16 @@ def drop(session: Session, statement: s.Drop) -> None:
 
 def drop_entry(session: Session, entry: Table | View, purge: bool) -> None:
     """Partitions that lie outside the table's location keep their files."""
-    if isinstance(entry, View) or (entry.external and not purge):
-        session.catalog.drop(entry.name)
-        return
-    session.path(entry.location)
-    locations.check_holds_no_more(session, entry.location, entry.name)
+    folders = []
+    if isinstance(entry, Table):
+        folders = [session.index(entry, index).folder for index in entry.indexes]
+        if purge or not entry.external:
+            session.path(entry.location)
+            locations.check_holds_no_more(session, entry.location, entry.name)
+            folders.append(entry.location)
     session.catalog.drop(entry.name)
-    session.storage.delete_tree(entry.location)
+    for folder in folders:
+        session.storage.delete_tree(folder)
 
 
 def check_exists(session: Session, statement: s.NoEffect) -> None:

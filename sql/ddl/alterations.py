@@ -1,6 +1,6 @@
 """ALTER, MSCK REPAIR and TRUNCATE."""
 
-from headrace.sql.ddl import clauses
+from headrace.sql.ddl import clauses, indexes
 from headrace.sql.ddl import statements as s
 from headrace.sql.ddl.reader import Reader
 
@@ -22,7 +22,9 @@ _UNSUPPORTED = (
 
 
 def alter(reader: Reader) -> s.Statement:
-    reader.refuse("INDEX", "MATERIALIZED VIEW", after="ALTER")
+    if reader.accept("INDEX"):
+        return indexes.alter(reader)
+    reader.refuse("MATERIALIZED VIEW", after="ALTER")
     kind = reader.expect("TABLE", "VIEW", "DATABASE", "SCHEMA")
     if kind in ("DATABASE", "SCHEMA"):
         database = reader.name("a database's name")

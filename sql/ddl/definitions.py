@@ -1,13 +1,13 @@
 """CREATE and DROP."""
 
 from headrace.core.errors import NotSupportedError, ProgrammingError
-from headrace.sql.ddl import clauses
+from headrace.sql.ddl import clauses, indexes
 from headrace.sql.ddl import statements as s
 from headrace.sql.ddl.reader import Reader
 from headrace.taps.catalog import formats
 from headrace.taps.catalog.entries import Buckets, Column, Database, Serde
 
-_UNSUPPORTED_OBJECTS = ("INDEX", "UNIQUE INDEX", "MATERIALIZED VIEW", "MACRO", "ROLE", "DATAMAP")
+_UNSUPPORTED_OBJECTS = ("UNIQUE INDEX", "MATERIALIZED VIEW", "MACRO", "ROLE", "DATAMAP")
 _TABLE_CLAUSES = (
     "COMMENT",
     "PARTITIONED BY",
@@ -24,6 +24,8 @@ _TABLE_CLAUSES = (
 
 
 def create(reader: Reader) -> s.Statement:
+    if reader.accept("INDEX"):
+        return indexes.create(reader)
     replace = bool(reader.accept("OR REPLACE"))
     temporary = bool(reader.accept("TEMPORARY", "TEMP"))
     reader.refuse(*_UNSUPPORTED_OBJECTS, after="CREATE")
@@ -50,6 +52,8 @@ def create(reader: Reader) -> s.Statement:
 
 
 def drop(reader: Reader) -> s.Statement:
+    if reader.accept("INDEX"):
+        return indexes.drop(reader)
     reader.refuse(*_UNSUPPORTED_OBJECTS, after="DROP")
     kind = reader.expect("TABLE", "VIEW", "DATABASE", "SCHEMA", "FUNCTION", "TEMPORARY FUNCTION")
     if_exists = bool(reader.accept("IF EXISTS"))

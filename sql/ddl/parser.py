@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from headrace.core.errors import NotSupportedError, ProgrammingError
-from headrace.sql.ddl import alterations, clauses, definitions, script
+from headrace.sql.ddl import alterations, clauses, definitions, indexes, script
 from headrace.sql.ddl import statements as s
 from headrace.sql.ddl.reader import Kind, Reader
 from headrace.taps.catalog.entries import Format, Serde
@@ -15,7 +15,7 @@ _UNSUPPORTED = (
     *("ADD FILE", "ADD FILES", "ADD ARCHIVE", "ADD ARCHIVES"),
 )
 _UNSUPPORTED_LISTS = (
-    *("INDEX", "INDEXES", "FORMATTED INDEX", "FORMATTED INDEXES", "TABLE EXTENDED"),
+    "TABLE EXTENDED",
     *("SEGMENTS", "LOCKS", "COMPACTIONS", "TRANSACTIONS", "MATERIALIZED VIEWS"),
 )
 _QUERY_STARTS = ("SELECT", "VALUES", "WITH", "FROM", "(")
@@ -141,6 +141,8 @@ def _explain(reader: Reader) -> s.Explain:
 
 def _show(reader: Reader) -> s.Statement:
     reader.refuse(*_UNSUPPORTED_LISTS, after="SHOW")
+    if reader.accept("INDEXES", "INDEX", "FORMATTED INDEXES", "FORMATTED INDEX"):
+        return indexes.show(reader)
     if kind := reader.accept("DATABASES", "SCHEMAS", "TABLES", "VIEWS", "FUNCTIONS"):
         database = reader.name("a database's name") if reader.accept("IN", "FROM") else None
         return s.ShowNames(kind.lower().replace("schemas", "databases"), database, _pattern(reader))

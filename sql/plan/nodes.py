@@ -217,6 +217,7 @@ class Sort(Unary):
 
     keys: tuple[SortKey, ...]
     local: bool = False  # SORT BY: within each task only.
+    ranges: int | None = None  # The tasks of an ORDER BY, if the planner is not to choose.
 
 
 @dataclass(frozen=True, eq=False)

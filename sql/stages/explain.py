@@ -15,6 +15,7 @@ from headrace.sql.stages.nodes import (
     StagedPlan,
     WholeScan,
 )
+from headrace.taps.index.tap import LookupTap
 
 
 def describe(staged: StagedPlan) -> str:
@@ -58,7 +59,10 @@ def _node(node: Plan) -> str:
     match node:
         case Scan():
             pushed = f" pushed: {node.hint}" if node.hint else ""
-            return f"Scan {node.name} [{_listed(node.columns)}]{pushed}"
+            index = (
+                f" index: {node.source.hits.index}" if isinstance(node.source, LookupTap) else ""
+            )
+            return f"Scan {node.name} [{_listed(node.columns)}]{index}{pushed}"
         case Receive():
             how = "Broadcast of" if node.whole else "Receive"
             return f"{how} exchange {node.exchange.number} [{_listed(node.columns)}]"

@@ -157,8 +157,8 @@ class _Placer:
         if sort.local:
             if len(part.fragments) > 1 or part.only.tasks is Tasks.BATCHES:
                 part = self._cutter.exchanged(part, columns, self._cutter.buckets_for(sort.input))
-        elif not part.single:
-            buckets = 1 if part.windowed else self._cutter.buckets_for(sort.input)
+        elif sort.ranges or not part.single:
+            buckets = 1 if part.windowed else sort.ranges or self._cutter.buckets_for(sort.input)
             part = self._ranged(part, columns, sort.keys, buckets)
         return replace(_in_each_task(sort, part), ordered=True)
 

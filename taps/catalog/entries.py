@@ -75,6 +75,23 @@ class Buckets:
 
 
 @dataclass(frozen=True)
+class IndexKey:
+    expression: str  # As it was written.
+    descending: bool
+    nulls_first: bool
+
+
+@dataclass(frozen=True)
+class Index:
+    name: str
+    keys: tuple[IndexKey, ...]
+    where: str | None
+    folder: str  # Its own for good, whatever is renamed.
+    timezone: str  # In which it reads text timestamps.
+    segments: tuple[str, ...] = ()  # The complete ones in its folder.
+
+
+@dataclass(frozen=True)
 class Table:
     name: Name
     columns: tuple[Column, ...]  # Those in the files. A self-describing table has none.
@@ -85,6 +102,7 @@ class Table:
     properties: Mapping[str, str] = field(default_factory=dict)
     comment: str | None = None
     buckets: Buckets | None = None
+    indexes: tuple[Index, ...] = ()
 
     @property
     def all_columns(self) -> tuple[Column, ...]:

@@ -1,16 +1,22 @@
 """CarbonData's settings for the order and size of written files. No result depends on them."""
 
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from headrace.core import options
 from headrace.core.errors import ProgrammingError
 from headrace.core.fields import Fields
+from headrace.core.settings import MIB
+
+MOST_RANGES = 100_000
 
 _Check = Callable[[str, object], object]
 _SHARED: dict[str, _Check] = {
     "sort_scope": partial(options.choice, choices=("NO_SORT", "LOCAL_SORT", "GLOBAL_SORT")),
-    "global_sort_partitions": options.integer,
+    "global_sort_partitions": partial(options.integer, most=MOST_RANGES),
     "load_min_size_inmb": partial(options.integer, least=0),
 }
 _PROPERTIES: dict[str, _Check] = {
@@ -23,6 +29,48 @@ LOAD_OPTIONS: dict[str, _Check] = {
     "scale_factor": partial(options.integer, least=1, most=300),
     "sort_column_bounds": lambda name, value: value,
 }
+PROPERTY_NAMES = (*_PROPERTIES, "sort_columns", "range_column")
+_DEFAULTS = {"table_blocksize": 1024, "table_blocklet_size": 64, "scale_factor": 3}
+
+
+@dataclass(frozen=True)
+class FileLayout:
+    sorted_by: tuple[str, ...]  # Within each file.
+    ranged_by: tuple[str, ...]  # Files cover disjoint ranges of these.
+    _count: int | None
+    _range_bytes: int | None
+
+    @staticmethod
+    def of(fields: Fields, given: Mapping[str, str]) -> "FileLayout":
+        """From a table's properties, with those of a LOAD's options laid over them."""
+        checks = {**_PROPERTIES, **LOAD_OPTIONS}
+        values: dict[str, Any] = _DEFAULTS | {
+            name: checks[name](name.upper(), value)
+            for name, value in given.items()
+            if name in checks
+        }
+        scope, count = values.get("sort_scope"), values.get("global_sort_partitions", 0)
+        count = count if count > 0 else None
+        if scope == "NO_SORT":
+            return FileLayout((), (), None, None)
+        sort = tuple(_columns("SORT_COLUMNS", fields, given).names)
+        if ranged := tuple(_columns("RANGE_COLUMN", fields, given).names):
+            block, blocklet = values["table_blocksize"], values["table_blocklet_size"]
+            size = max(blocklet, block - blocklet) * MIB * values["scale_factor"]
+            return FileLayout(sort or ranged, ranged, count, size)
+        return FileLayout(sort, sort if scope == "GLOBAL_SORT" else (), count, None)
+
+    def ranges(self, input_bytes: Callable[[], float | None]) -> int | None:
+        """None leaves their number to the planner."""
+        if self._count or not self._range_bytes or (size := input_bytes()) is None:
+            return self._count
+        return min(max(1, math.ceil(size / self._range_bytes)), MOST_RANGES)
+
+
+def stated_bytes(name: str, properties: Mapping[str, str]) -> int | None:
+    """Of TABLE_BLOCKSIZE or TABLE_BLOCKLET_SIZE, if the table has it."""
+    value = properties.get(name.lower())
+    return None if value is None else _megabytes(name, value) * MIB
 
 
 def check_properties(fields: Fields, properties: Mapping[str, str]) -> None:

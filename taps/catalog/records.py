@@ -11,6 +11,8 @@ from headrace.taps.catalog.entries import (
     Column,
     Database,
     Format,
+    Index,
+    IndexKey,
     Name,
     Serde,
     Table,
@@ -36,6 +38,7 @@ def decode_entry(text: str) -> Table | View:
         partition_columns=_columns(record["partition_columns"]),
         serde=Serde(Format(serde["format"]), serde["properties"]),
         buckets=buckets and Buckets(tuple(buckets["columns"]), buckets["count"]),
+        indexes=tuple(map(_index, record["indexes"])),
     )
     return Table(**record)
 
@@ -46,6 +49,11 @@ def _plain(value: Any) -> Any:
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     return value.value
+
+
+def _index(record: dict[str, Any]) -> Index:
+    keys = tuple(IndexKey(**each) for each in record["keys"])
+    return Index(**{**record, "keys": keys, "segments": tuple(record["segments"])})
 
 
 def _columns(records: list[dict[str, Any]]) -> tuple[Column, ...]:

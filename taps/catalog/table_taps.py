@@ -11,6 +11,7 @@ from headrace.core.fields import Fields
 from headrace.schemes.scheme import Scheme
 from headrace.taps.catalog.catalog import Catalog
 from headrace.taps.catalog.entries import Format, Partition, Table, fields_of
+from headrace.taps.catalog.layout import stated_bytes
 from headrace.taps.hfs import Hfs
 from headrace.taps.partition_tap import PartitionTap
 from headrace.taps.paths import join
@@ -34,7 +35,12 @@ _SCHEMES: dict[Format, tuple[str, dict[str, Any]]] = {
 def scheme_of(kind: Format, fields: Fields | None, properties: Mapping[str, str]) -> Scheme:
     module, arguments = _SCHEMES[kind]
     make = import_module(f"headrace.schemes.{module}").from_properties
-    return make(fields, properties, **arguments)
+    if group := stated_bytes("TABLE_BLOCKLET_SIZE", properties):
+        properties = {"orc.stripe.size": str(group), "parquet.block.size": str(group), **properties}
+    scheme = make(fields, properties, **arguments)
+    if size := stated_bytes("TABLE_BLOCKSIZE", properties):
+        object.__setattr__(scheme, "file_bytes", size)  # Some are frozen, and nobody has it yet.
+    return scheme
 
 
 def files_of(table: Table, storage: Storage) -> Hfs:

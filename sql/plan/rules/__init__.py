@@ -26,6 +26,7 @@ from headrace.sql.plan.rules.reduce_join_inputs import reduce_join_inputs
 from headrace.sql.plan.rules.remove_empty_plans import remove_empty_plans
 from headrace.sql.plan.rules.simplify_expressions import simplify_expressions
 from headrace.sql.plan.rules.split_distinct_aggregates import split_distinct_aggregates
+from headrace.sql.plan.rules.use_indexes import use_indexes
 
 RULES = (
     simplify_expressions,
@@ -38,6 +39,7 @@ RULES = (
     prune_columns,
     merge_projections,
     merge_constant_branches,
+    use_indexes,  # Before struct types are cut down, and so differ from those of an index's keys.
     prune_struct_fields,
     hint_scans,
     prune_partitions,

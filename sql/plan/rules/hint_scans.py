@@ -21,17 +21,19 @@ def hint_scans(plan: Plan, estimates: Estimates) -> Plan:
 def _hinted(node: Plan) -> Plan:
     match node:
         case Filter(Scan(source=Tap()) as scan, condition):
-            return Filter(replace(scan, hint=all_of(scan.hint, _implied(condition))), condition)
+            return Filter(
+                replace(scan, hint=all_of(scan.hint, implied_predicate(condition))), condition
+            )
     return node
 
 
-def _implied(term: Expression) -> Predicate | None:
+def implied_predicate(term: Expression) -> Predicate | None:
     """A predicate that is true wherever the term is."""
     match term:
         case Call("and", terms):
-            return all_of(*map(_implied, terms))
+            return all_of(*map(implied_predicate, terms))
         case Call("or", terms):
-            parts = tuple(filter(None, map(_implied, terms)))
+            parts = tuple(filter(None, map(implied_predicate, terms)))
             return Or(parts) if len(parts) == len(terms) else None
         case Call("not", (inner,)):
             return (exact := exact_predicate(inner)) and Not(exact)

@@ -146,7 +146,7 @@ def test_small_statements(text, expected):
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("CREATE INDEX i ON t (a)", "CREATE INDEX"),
+        ("CREATE UNIQUE INDEX i ON t (a)", "CREATE UNIQUE INDEX"),
         ("UPDATE t SET a = 1", "UPDATE"),
         ("CREATE TABLE t (a int) STORED AS SEQUENCEFILE", "sequencefile"),
         ("CREATE TABLE t (a int) ROW FORMAT SERDE 'x.RegexSerDe'", "RegexSerDe"),

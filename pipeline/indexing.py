@@ -1,0 +1,131 @@
+"""Builds one segment of an index as a Beam job: locates the rows, sorts them, stores the leaves."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.pvalue import AsIter, TaggedOutput
+
+from headrace.core.fields import Fields
+from headrace.pipeline.batches import batch_type, decode, encode, position_of, typed
+from headrace.pipeline.exchange import pack, unpack
+from headrace.pipeline.job import Job
+from headrace.pipeline.sorting import SortColumn, sorted_batches
+from headrace.pipeline.tasks import JobHandle, Task
+from headrace.schemes.scheme import Scheme
+from headrace.sql.execution.index_entries import EntryReader
+from headrace.taps.index.parts import Part
+from headrace.taps.index.segments import Segment
+from headrace.taps.index.stored import StoredIndex
+from headrace.taps.splits import FileSplit, file_splits
+from headrace.taps.storage import InputFile
+
+_PARTS = "parts"
+_PARTS_PER_RANGE = 4
+_PLACE_ORDER = (SortColumn("part"), SortColumn("start"))
+
+
+class BuildSegment(beam.PTransform):
+    """Indexes some files of a table, and gives None once the segment is complete.
+
+    A file with a bad record is left to scans. If `strict`, a record on which a scan of the keys
+    would fail, fails the build.
+    """
+
+    def __init__(
+        self,
+        index: StoredIndex,
+        segment: Segment,
+        scheme: Scheme,
+        files: Sequence[InputFile],
+        strict: bool,
+    ) -> None:
+        super().__init__()
+        self._index, self._segment, self._scheme = index, segment, scheme
+        self._files, self._strict = files, strict
+
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        job, definition = Job.of(begin.pipeline), self._index.definition
+        job.reach.check("The index", self._segment.folder)
+        settings = replace(job.handle.settings, timezone=definition.timezone)
+        reader = EntryReader.of(self._index, settings, self._strict)
+        splits = [
+            s for f in self._files for s in file_splits(self._scheme, f, settings.split_bytes)
+        ]
+        found = (
+            begin
+            | "Parts" >> beam.Create(list(enumerate(splits))).with_output_types(Any)
+            | "Locate" >> beam.ParDo(_Locate(reader, job.handle)).with_outputs(_PARTS, main="rows")
+        )
+        keys = [
+            SortColumn(name, key.descending, key.nulls_first)
+            for name, key in zip(reader.keys.names, definition.keys, strict=True)
+        ]
+        size = sum(file.size for file in self._files)
+        ranges = math.ceil(size / (settings.split_bytes * _PARTS_PER_RANGE))
+        entries = typed(found.rows, batch_type(reader.entry_fields))
+        roots = (
+            sorted_batches(entries, reader.entry_fields, [*keys, *_PLACE_ORDER], ranges)
+            | "Number" >> beam.Map(_numbered, job.handle).with_output_types(tuple[int, Any])
+            | "By range" >> beam.GroupByKey()
+            | "Leaves" >> beam.FlatMap(_leaves, self._segment, reader.keys, job.handle)
+        )
+        shape = reader.keys, self._index.reading(definition.timezone)
+        sides = AsIter(roots), AsIter(typed(found[_PARTS], Any))
+        start = begin | "Start" >> beam.Impulse()
+        return start | "Root" >> beam.Map(_finish, self._segment, shape, job.handle, *sides)
+
+
+class _Locate(beam.DoFn):
+    def __init__(self, reader: EntryReader, handle: JobHandle) -> None:
+        self._reader, self._handle = reader, handle
+
+    def process(self, element: tuple[int, FileSplit]) -> Iterator[Any]:
+        number, split = element
+        task = self._handle.task()
+        task.advance(expected=split.size)
+        for item in task.watch(self._reader.read(number, split)):
+            yield TaggedOutput(_PARTS, (number, item)) if isinstance(item, Part) else item
+        task.advance(read=split.size)
+
+
+def _numbered(batch: pa.RecordBatch, handle: JobHandle) -> tuple[int, tuple[int, bytes]]:
+    position = position_of(batch)
+    assert position
+    with handle.task():
+        return position[0], (position[1], pack(batch.replace_schema_metadata(), handle))
+
+
+def _leaves(
+    group: tuple[int, Iterable[tuple[int, bytes]]],
+    segment: Segment,
+    keys: Fields,
+    handle: JobHandle,
+) -> list[tuple[int, bytes]]:
+    number, parcels = group
+    with handle.task() as task:
+        roots = segment.write_leaves(_unpacked(sorted(parcels), task), keys)
+        return [(number, encode(root)) for root in roots]
+
+
+def _unpacked(parcels: Iterable[tuple[int, bytes]], task: Task) -> Iterator[pa.RecordBatch]:
+    for _, parcel in parcels:
+        task.check()
+        yield unpack(parcel)
+
+
+def _finish(
+    _: bytes,
+    segment: Segment,
+    shape: tuple[Fields, str],
+    handle: JobHandle,
+    roots: Iterable[tuple[int, bytes]],
+    parts: Iterable[tuple[int, Part]],
+) -> None:
+    with handle.task():
+        in_order = [decode(root) for _, root in sorted(roots, key=itemgetter(0))]
+        segment.finish(in_order, [part for _, part in sorted(parts, key=itemgetter(0))], *shape)

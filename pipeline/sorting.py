@@ -1,0 +1,71 @@
+"""Sorts a PCollection into ranges, for `Write` and for indexes."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import apache_beam as beam
+
+from headrace.core import options
+from headrace.core.errors import ProgrammingError
+from headrace.core.fields import Fields
+from headrace.pipeline.job import Job
+from headrace.pipeline.stages import apply_plans
+from headrace.sql import functions
+from headrace.sql.expressions import Column, SortKey
+from headrace.sql.plan.nodes import Collection, Scan, Sort
+from headrace.taps.catalog.layout import MOST_RANGES
+
+_SORT_COLUMN = re.compile(r"(.*?)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?", re.I | re.DOTALL)
+
+
+class SortColumn(NamedTuple):
+    name: str
+    descending: bool = False
+    nulls_first: bool = True
+
+
+class SortedBy(NamedTuple):
+    """The order that a `Write` is asked for."""
+
+    columns: tuple[SortColumn, ...]
+    ranges: int | None
+
+    @staticmethod
+    def of(sort_by: str | Sequence[str] | None, ranges: int | None) -> "SortedBy | None":
+        if sort_by is None:
+            if ranges is not None:
+                raise ProgrammingError("ranges needs sort_by, the columns that they are ranges of.")
+            return None
+        items = sort_by.split(",") if isinstance(sort_by, str) else sort_by
+        if not (isinstance(items, Sequence) and items and all(isinstance(x, str) for x in items)):
+            raise options.invalid("sort_by", sort_by, 'columns, such as "day, total DESC"')
+        count = None if ranges is None else options.integer("ranges", ranges, 1, MOST_RANGES)
+        return SortedBy(tuple(map(_parsed, items)), count)
+
+    def applied(self, batches: beam.PCollection, fields: Fields) -> beam.PCollection:
+        # The size of a PCollection is unknown. On one machine, more ranges only mean more files.
+        ranges = self.ranges or Job.of(batches.pipeline).workers
+        return sorted_batches(batches, fields, self.columns, ranges)
+
+
+def sorted_batches(
+    batches: beam.PCollection, fields: Fields, order: Sequence[SortColumn], ranges: int | None
+) -> beam.PCollection:
+    """The rows, in batches that are marked with their range and their position in it."""
+    columns = {field.name: Column(field.name, field.type) for field in fields}
+    keys = tuple(
+        SortKey(functions.ordering_key(columns[fields[name].name]), descending, nulls_first)
+        for name, descending, nulls_first in order
+    )
+    source = Collection(fields)
+    plan = Sort(Scan("rows", source, tuple(columns.values())), keys, ranges=ranges)
+    return apply_plans(batches.pipeline, [plan], {source: batches}).results[0]
+
+
+def _parsed(text: str) -> SortColumn:
+    found = _SORT_COLUMN.fullmatch(text.strip())
+    assert found
+    name, direction, nulls = found[1].strip("`"), (found[2] or "").lower(), (found[3] or "").lower()
+    descending = direction == "desc"
+    return SortColumn(name, descending, nulls == "first" if nulls else not descending)

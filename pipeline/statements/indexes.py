@@ -1,0 +1,211 @@
+"""CREATE, ALTER and DROP INDEX, SHOW INDEXES, and the upkeep of indexes after a write."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from headrace.core.errors import (
+    CancelledError,
+    Error,
+    OperationalError,
+    ProgrammingError,
+    unknown_name,
+)
+from headrace.pipeline.statements.outcome import Outcome, listing
+from headrace.pipeline.statements.session import Session, as_table
+from headrace.pipeline.tasks import Control
+from headrace.sql.ddl import indexes as s
+from headrace.sql.ddl.statements import NameParts
+from headrace.taps.catalog.entries import Index, IndexKey, Name, Table, View
+from headrace.taps.catalog.table_taps import files_of
+from headrace.taps.index.parts import Stamp, table_files
+from headrace.taps.index.stored import StoredIndex
+from headrace.taps.index.upkeep import next_build
+from headrace.taps.paths import base_name, unique_name
+from headrace.taps.storage import InputFile
+
+_COLUMNS = (
+    "idx_name string, tab_name string, col_names string, idx_type string, predicate string, "
+    "files_indexed bigint, files_scanned bigint"
+)
+
+
+def create(session: Session, statement: s.CreateIndex, control: Control) -> Outcome:
+    from headrace.sql.index_keys import check_index
+
+    table = session.table(statement.table)
+    name = _name_on(session, statement.name, table)
+    if any(index.name == name.table for _, index in _all(session, name.database)):
+        if statement.if_not_exists:
+            return Outcome()
+        raise _already_exists(name.table)
+    index = Index(
+        name.table, statement.keys, statement.where, unique_name(), session.settings.timezone
+    )
+    check_index(table, index)
+
+    def add(current: Table, segments: tuple[str, ...]) -> Table:
+        if any(each.name == index.name for each in current.indexes):
+            raise _already_exists(index.name)
+        check_index(current, index)
+        return replace(current, indexes=(*current.indexes, replace(index, segments=segments)))
+
+    stored = session.index(table, index)
+    _build(session, stored, _files(session, table), add, control, strict=True)
+    return Outcome()
+
+
+def rebuild(session: Session, statement: s.RebuildIndex, control: Control) -> Outcome:
+    table, old = _required(session, statement.name, statement.table)
+    stored = session.index(table, replace(old, timezone=session.settings.timezone))
+    _renew(session, stored, _files(session, table), set(old.segments), control, strict=True)
+    return Outcome()
+
+
+def extend(session: Session, table: Table, control: Control) -> None:
+    """Indexes the files that are not yet covered. The write is committed, so nothing fails."""
+    for index in table.indexes:
+        stored = session.index(table, index)
+        try:
+            files, replaced = next_build(stored, _files(session, table))
+            if files or replaced:
+                _renew(session, stored, files, replaced, control, strict=False)
+        except Error as error:
+            stored.warn(error)
+            if isinstance(error, CancelledError):
+                return
+            control = Control()  # One whose job has failed would stop the next at once.
+
+
+def check_kept(table: Table) -> None:
+    """Refuses a change to a table that one of its indexes could not outlast."""
+    for index in table.indexes:
+        from headrace.sql.index_keys import check_index  # The binder is slow to import.
+
+        try:
+            check_index(table, index)
+        except Error as error:
+            raise type(error)(f"{error} Drop the index first.") from None
+
+
+def drop(session: Session, statement: s.DropIndex) -> None:
+    try:
+        table, index = _required(session, statement.name, statement.table)
+    except ProgrammingError:
+        if statement.if_exists:
+            return
+        raise
+
+    def without(entry: Table | View) -> Table:
+        kept = (each for each in as_table(entry).indexes if each.folder != index.folder)
+        return replace(as_table(entry), indexes=tuple(kept))
+
+    session.catalog.alter(table.name, without)
+    session.storage.delete_tree(session.index(table, index).folder)
+
+
+def show(session: Session, statement: s.ShowIndexes) -> Outcome:
+    found = list(_all(session, session.database))
+    if statement.table:
+        table = session.table(statement.table)
+        found = [(table, index) for index in table.indexes]
+    return listing(_COLUMNS, [_row(session, table, index) for table, index in found])
+
+
+def _row(session: Session, table: Table, index: Index) -> tuple[object, ...]:
+    files = set(map(Stamp.of, _files(session, table)))
+    segments = session.index(table, index).segments(session.settings.timezone)
+    covered = files & {file for segment in segments for file in segment.sound_files}
+    definition = ", ".join(map(_key_text, index.keys)), s.METHOD, index.where
+    return index.name, table.name.table, *definition, len(covered), len(files - covered)
+
+
+def _key_text(key: IndexKey) -> str:
+    is_usual = key.nulls_first != key.descending
+    nulls = "" if is_usual else f" NULLS {'FIRST' if key.nulls_first else 'LAST'}"
+    return key.expression + " DESC" * key.descending + nulls
+
+
+def _renew(
+    session: Session,
+    stored: StoredIndex,
+    files: list[InputFile],
+    replaced: set[str],
+    control: Control,
+    strict: bool,
+) -> None:
+    """Swaps some segments for one. Any that another writer has added meanwhile stay."""
+    own = stored.definition
+
+    def swap(current: Table, segments: tuple[str, ...]) -> Table:
+        if not (now := next((each for each in current.indexes if each.folder == own.folder), None)):
+            raise OperationalError(f'The index "{own.name}" was dropped while it was being built.')
+        kept = tuple(name for name in now.segments if name not in replaced)
+        new = replace(now, segments=kept + segments, timezone=own.timezone)
+        return replace(current, indexes=tuple(new if x is now else x for x in current.indexes))
+
+    _build(session, stored, files, swap, control, strict)
+    for name in replaced:
+        session.storage.delete_tree(stored.segment(name).folder)
+
+
+def _build(
+    session: Session,
+    stored: StoredIndex,
+    files: list[InputFile],
+    record: Callable[[Table, tuple[str, ...]], Table],
+    control: Control,
+    strict: bool,
+) -> None:
+    """Makes a segment, which counts from the moment that the catalog names it."""
+    from headrace.pipeline.indexing import BuildSegment  # Importing Beam takes a second.
+
+    segment, scheme = stored.segment(unique_name()), files_of(stored.table, session.storage).scheme
+    names = (base_name(segment.folder),) if files else ()
+    try:
+        if files:
+            build = BuildSegment(stored, segment, scheme.resolved(files), files, strict)
+            session.runner.run(lambda pipeline: pipeline | build, session.settings, control)
+            if passed := segment.files - segment.sound_files:
+                stored.warn(f"{min(passed).name} has a bad record, or one that gives no key.")
+        session.catalog.alter(stored.table.name, lambda entry: record(as_table(entry), names))
+    except BaseException:
+        session.storage.delete_tree(segment.folder)
+        session.storage.prune(stored.folder)
+        raise
+
+
+def _files(session: Session, table: Table) -> list[InputFile]:
+    """Each once, though two partitions may share a folder."""
+    return list(dict.fromkeys(table_files(session.tap(table).resolved())))
+
+
+def _all(session: Session, database: str) -> Iterator[tuple[Table, Index]]:
+    tables = (entry for entry in session.catalog.entries(database) if isinstance(entry, Table))
+    return ((table, index) for table in tables for index in table.indexes)
+
+
+def _name_on(session: Session, parts: NameParts, table: Table) -> Name:
+    name = session.name(parts, table.name.database)
+    if name.database != table.name.database:
+        raise ProgrammingError(f'The index "{name}" must be in the database of "{table.name}".')
+    return name
+
+
+def _required(session: Session, parts: NameParts, on: NameParts | None) -> tuple[Table, Index]:
+    if on:
+        table = session.table(on)
+        name, found = _name_on(session, parts, table), [(table, each) for each in table.indexes]
+    else:
+        found = list(_all(session, (name := session.name(parts)).database))
+    named = [(table, index) for table, index in found if index.name == name.table]
+    if not named:
+        raise unknown_name("index", name.table, (index.name for _, index in found))
+    if len(named) > 1:  # A table was renamed into this database.
+        raise ProgrammingError(
+            f'Several tables have an index "{name.table}". Add ON and the table.'
+        )
+    return named[0]
+
+
+def _already_exists(name: str) -> ProgrammingError:
+    return ProgrammingError(f'An index "{name}" already exists.')

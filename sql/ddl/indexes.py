@@ -1,0 +1,108 @@
+"""CREATE, ALTER and DROP INDEX, and SHOW INDEXES."""
+
+from dataclasses import dataclass
+
+from headrace.core.errors import NotSupportedError
+from headrace.sql.ddl.reader import Kind, Reader
+from headrace.sql.ddl.statements import Change, NameParts, Statement
+from headrace.taps.catalog.entries import IndexKey
+
+METHOD = "TWO_LEVEL_BIN_TREE"
+_KEY_ENDS = (",", ")", "ASC", "DESC", "NULLS FIRST", "NULLS LAST")
+
+
+@dataclass(frozen=True)
+class CreateIndex(Change):
+    name: NameParts
+    table: NameParts
+    keys: tuple[IndexKey, ...]
+    where: str | None
+    if_not_exists: bool
+
+
+@dataclass(frozen=True)
+class RebuildIndex(Change):
+    name: NameParts
+    table: NameParts | None
+
+
+@dataclass(frozen=True)
+class DropIndex(Change):
+    name: NameParts
+    table: NameParts | None
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class ShowIndexes(Statement):
+    table: NameParts | None  # None for all the tables of the current database.
+
+
+def create(reader: Reader) -> CreateIndex:
+    if_not_exists = bool(reader.accept("IF NOT EXISTS"))
+    name = reader.table_name()
+    reader.expect("ON")
+    table = _table(reader)
+    if reader.accept("USING"):
+        _check_method(reader)
+    keys = reader.listed(lambda: _key(reader))
+    if reader.accept("USING", "AS"):
+        _check_method(reader)
+    reader.refuse("WITH", "LOCATION", "IN TABLE", "IDXPROPERTIES", after="CREATE INDEX ...")
+    where = _expression(reader, ()) if reader.accept("WHERE") else None
+    return CreateIndex(name, table, keys, where, if_not_exists)
+
+
+def alter(reader: Reader) -> RebuildIndex:
+    name, table = reader.table_name(), _table(reader) if reader.accept("ON") else None
+    reader.refuse("PARTITION", "RENAME", "SET", after="ALTER INDEX ...")
+    reader.expect("REBUILD")
+    return RebuildIndex(name, table)
+
+
+def drop(reader: Reader) -> DropIndex:
+    if_exists = bool(reader.accept("IF EXISTS"))
+    name = reader.table_name()
+    return DropIndex(name, _table(reader) if reader.accept("ON") else None, if_exists)
+
+
+def show(reader: Reader) -> ShowIndexes:
+    if not reader.accept("ON", "FROM", "IN"):
+        return ShowIndexes(None)
+    table = _table(reader)
+    if reader.accept("FROM", "IN"):
+        table = (reader.name("a database's name"), table[-1])
+    return ShowIndexes(table)
+
+
+def _table(reader: Reader) -> NameParts:
+    if reader.peek(1).kind in (Kind.WORD, Kind.QUOTED_NAME):
+        reader.accept("TABLE")
+    return reader.table_name()
+
+
+def _check_method(reader: Reader) -> None:
+    if reader.peek().kind not in (Kind.WORD, Kind.STRING):
+        raise reader.unexpected(METHOD)
+    if (method := reader.take().text).upper() != METHOD:
+        raise NotSupportedError(f'The index method "{method}" is not supported. Use {METHOD}.')
+
+
+def _key(reader: Reader) -> IndexKey:
+    expression = _expression(reader, _KEY_ENDS)
+    descending = reader.accept("ASC", "DESC") == "DESC"
+    nulls = reader.accept("NULLS FIRST", "NULLS LAST")
+    return IndexKey(expression, descending, nulls == "NULLS FIRST" if nulls else not descending)
+
+
+def _expression(reader: Reader, ends: tuple[str, ...]) -> str:
+    """The text up to one of the phrases, outside all brackets."""
+    if reader.ended or reader.sees(",", ")"):
+        raise reader.unexpected("a column or an expression")
+    start, first = reader.peek().start, reader.position
+    while reader.position == first or not (reader.ended or reader.sees(*ends)):
+        if reader.sees("("):
+            reader.skip_brackets()
+        else:
+            reader.take()
+    return reader.text[start : reader.peek(-1).end]

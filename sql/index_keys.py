@@ -1,0 +1,74 @@
+"""An index's keys and its WHERE clause, as expressions over a table's columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from headrace.core.errors import Error, NotSupportedError
+from headrace.core.fields import Fields
+from headrace.core.types import BINARY, VOID, Field, is_nested
+from headrace.sql import functions
+from headrace.sql.binding import bind_expression
+from headrace.sql.expressions import TRUE, Column, Expression, columns_in
+from headrace.sql.plan.rules.conditions import simplified
+from headrace.taps.catalog.entries import Index, Table
+
+
+@dataclass(frozen=True)
+class BoundIndex:
+    keys: tuple[Expression, ...]
+    where: Expression
+
+    @property
+    def key_fields(self) -> Fields:
+        """As the index stores them."""
+        return Fields(*(Field(f"key{n}", key.type) for n, key in enumerate(self.keys)))
+
+
+def bind_index(index: Index, columns: Sequence[Column]) -> BoundIndex:
+    """In the form that the planner gives to a query's conditions, so that the two compare."""
+    keys = tuple(functions.folded(bind_expression(key.expression, columns)) for key in index.keys)
+    if index.where is None:
+        return BoundIndex(keys, TRUE)
+    where = functions.condition(bind_expression(index.where, columns), "WHERE")
+    return BoundIndex(keys, simplified(where))
+
+
+def check_index(table: Table, index: Index) -> None:
+    """Refuses what cannot be indexed."""
+    try:
+        if table.transactional:
+            raise NotSupportedError("The table is transactional.")
+        if not table.columns:
+            raise NotSupportedError("The table is self-describing. Declare its columns.")
+        columns = [Column(column.name, column.type) for column in table.all_columns]
+        for key in index.keys:
+            found = _checked(key.expression, columns, table)
+            if is_nested(found.type) or found.type in (BINARY, VOID) or _is_interval(found):
+                raise NotSupportedError(
+                    f"{key.expression} is {found.type}, which is no key's type."
+                )
+        if index.where is not None:
+            functions.condition(_checked(index.where, columns, table), "WHERE")
+    except Error as error:
+        raise type(error)(f'Index "{index.name}" on "{table.name}": {error}') from None
+
+
+def _is_interval(expression: Expression) -> bool:
+    return isinstance(expression.type, functions.IntervalType)
+
+
+def _checked(text: str, columns: Sequence[Column], table: Table) -> Expression:
+    expression = bind_expression(text, columns)
+    # The current time is bound as a constant, which a second binding shows to change.
+    again = bind_expression(text, columns)
+    if expression != again or not functions.is_deterministic(expression):
+        raise NotSupportedError(f"{text} does not always give the same value for a row.")
+    if not (used := {column.name for column in columns_in(expression)}):
+        raise NotSupportedError(f"{text} uses no column.")
+    for column in table.partition_columns:
+        if column.name in used:
+            raise NotSupportedError(
+                f'"{column.name}" is a partition column. Leave it out: partitions are skipped '
+                "without an index."
+            )
+    return expression

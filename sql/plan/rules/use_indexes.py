@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+from headrace.core.predicates import And, Compare, In, Not, Predicate, leaves
+from headrace.core.settings import Settings
+from headrace.core.statistics import ColumnStatistics, might_match
+from headrace.core.types import CharType
+from headrace.sql.expressions import Call, Column, Expression, conjuncts, substitute, walk
+from headrace.sql.plan.estimates import Estimates
+from headrace.sql.plan.nodes import Filter, Plan, Scan
+from headrace.sql.plan.rewriting import transform
+from headrace.sql.plan.rules.hint_scans import exact_predicate, implied_predicate
+from headrace.taps.index.lookup import Hits, look_up
+from headrace.taps.index.stored import StoredIndex
+from headrace.taps.index.tap import IndexedTap, LookupTap
+from headrace.taps.partitions import implied
+
+_MOST_SHARE = 0.5  # Of the bytes. Beyond it, one pass costs no more than many small reads.
+
+
+def use_indexes(plan: Plan, estimates: Estimates) -> Plan:
+    """Filter(p, Scan(t)) -> Filter(p, Scan(the places in t that an index gives for p)).
+
+    A place may hold other rows too, and files that the index does not cover are read whole, so the
+    filter stays.
+    """
+    settings = estimates.settings
+
+    def looked_up(node: Plan) -> Plan:
+        match node:
+            case Filter(Scan(source=IndexedTap() as tap) as scan, condition) if settings.pushdown:
+                found = (_hits(index, scan, condition, settings) for index in tap.indexes)
+                if cheap := [hits for hits in found if hits and _is_cheap(hits)]:
+                    best = max(cheap, key=lambda hits: hits.covered_bytes - hits.wanted_bytes)
+                    return Filter(replace(scan, source=LookupTap(tap.tap, best)), condition)
+        return node
+
+    return transform(plan, looked_up)
+
+
+def _is_cheap(hits: Hits) -> bool:
+    return bool(hits.places) and hits.wanted_bytes <= hits.covered_bytes * _MOST_SHARE
+
+
+def _hits(index: StoredIndex, scan: Scan, condition: Expression, settings: Settings) -> Hits | None:
+    from headrace.sql.index_keys import bind_index  # The binder builds on these rules.
+
+    read = {column.name: column for column in scan.columns}
+    columns = [read.get(c.name) or Column(c.name, c.type) for c in index.table.columns]
+    bound = bind_index(index.definition, columns)
+    given = conjuncts(condition)
+    if not all(any(_follows(term, each) for each in given) for term in conjuncts(bound.where)):
+        return None
+    keys = bound.key_fields
+    # Other columns lose their names, one of which could be that of a stored key.
+    renamed: dict[Expression, Column] = {each: Column("", each.type) for each in scan.columns}
+    renamed |= {key: Column(f.name, f.type) for key, f in zip(bound.keys, keys, strict=True)}
+    on_keys = implied(implied_predicate(substitute(condition, renamed)), keys.__contains__)
+    if on_keys is None and not conjuncts(bound.where):
+        return None
+    return look_up(index, keys, on_keys or And(()), settings.timezone)
+
+
+def _follows(term: Expression, given: Expression) -> bool:
+    """Whether the term is true wherever `given` is, as `n > 0` is where `n = 5`."""
+    if term == given:
+        return True
+    wanted, known = _exact(term), exact_predicate(given)
+    if not wanted or not isinstance(known, Compare | In):
+        return False
+    is_padded = any(isinstance(part.type, CharType) for part in walk(given))
+    if is_padded or any(leaf.path != known.path for leaf in leaves(wanted)):
+        return False
+    return not any(might_match(Not(wanted), lambda _, s=each: s) for each in _ranges(known))  # type: ignore[misc]
+
+
+def _exact(term: Expression) -> Predicate | None:
+    match term:
+        case Call("not", (inner,)):
+            return (exact := exact_predicate(inner)) and Not(exact)
+    return exact_predicate(term)
+
+
+def _ranges(test: Compare | In) -> list[ColumnStatistics]:
+    """Together they hold every value that passes the test."""
+    if isinstance(test, In):
+        return list(map(ColumnStatistics.of_constant, test.values))
+    low = None if "<" in test.operator else test.value
+    high = None if ">" in test.operator else test.value
+    return [ColumnStatistics(low, high, has_null=False, has_value=True)]

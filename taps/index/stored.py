@@ -1,0 +1,61 @@
+"""One index of a table, as the catalog names it and as it lies in storage."""
+
+import hashlib
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from headrace.core.errors import OperationalError
+from headrace.taps.catalog.entries import Index, Table
+from headrace.taps.catalog.layout import PROPERTY_NAMES
+from headrace.taps.index.segments import Segment
+from headrace.taps.paths import join
+from headrace.taps.storage import Storage
+
+FOLDER = "_indexes"
+
+_LOG = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class StoredIndex:
+    table: Table
+    definition: Index
+    storage: Storage
+    home: str  # The warehouse. A table's own folder may be read-only, or no folder at all.
+
+    @property
+    def folder(self) -> str:
+        return join(self.home, f"{FOLDER}/{self.definition.folder}")
+
+    def segment(self, name: str) -> Segment:
+        return Segment(self.storage, join(self.folder, name))
+
+    def reading(self, timezone: str) -> str:
+        """A digest of all that decides, for given bytes, what the rows are and which are bad."""
+        table = self.table
+        columns = [(column.name, str(column.type)) for column in table.columns]
+        properties = {k: v for k, v in table.all_properties.items() if k not in PROPERTY_NAMES}
+        has_times = any("timestamp" in kind for _, kind in columns)
+        is_zoned = has_times and not (table.serde.format.holds_schema or "timezone" in properties)
+        facts = table.serde.format.value, columns, sorted(properties.items()), is_zoned and timezone
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def segments(self, timezone: str) -> Iterator[Segment]:
+        """Those that hold for the table as it is read now. The files of the others are scanned."""
+        reading = self.reading(timezone)
+        for segment in map(self.segment, self.definition.segments):
+            try:
+                holds = segment.reading == reading and bool(segment.parts)
+            except OperationalError as error:
+                self.warn(error)
+                continue
+            if holds:
+                yield segment
+
+    def warn(self, why: object) -> None:
+        name, table = self.definition.name, self.table.name
+        _LOG.warning(
+            'The index "%s" does not cover all of "%s", so the rest is scanned: %s',
+            *(name, table, why),
+        )

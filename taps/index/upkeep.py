@@ -1,0 +1,33 @@
+"""Decides what to index after a write."""
+
+from collections.abc import Sequence
+
+from headrace.taps.index.parts import Stamp
+from headrace.taps.index.stored import StoredIndex
+from headrace.taps.paths import base_name
+from headrace.taps.storage import InputFile
+
+_GROWTH = 2
+
+
+def next_build(index: StoredIndex, files: Sequence[InputFile]) -> tuple[list[InputFile], set[str]]:
+    """The files for a new segment, and the names of the segments that it replaces.
+
+    It takes in those that are not much larger than itself. So their number, and the times that a
+    file is indexed, grow with the logarithm of the table's size.
+    """
+    present = set(map(Stamp.of, files))
+    live = {}
+    for segment in index.segments(index.definition.timezone):
+        if _size(segment.files & present) * _GROWTH >= _size(segment.files):
+            live[base_name(segment.folder)] = segment.files & present
+    wanted = present.difference(*live.values())
+    for name in sorted(live, key=lambda name: _size(live[name])):
+        if _size(live[name]) <= _size(wanted) * _GROWTH:
+            wanted |= live.pop(name)
+    replaced = set(index.definition.segments) - live.keys()
+    return [file for file in files if Stamp.of(file) in wanted], replaced
+
+
+def _size(files: set[Stamp]) -> int:
+    return sum(file.size for file in files)
