@@ -7,6 +7,7 @@ from headrace.core.errors import ProgrammingError
 from headrace.pipeline.statements import (
     alterations,
     databases,
+    indexes,
     partitions,
     settings,
     showing,
@@ -17,6 +18,7 @@ from headrace.pipeline.statements.outcome import Outcome
 from headrace.pipeline.statements.session import Session
 from headrace.pipeline.tasks import Control
 from headrace.sql.ddl import statements as s
+from headrace.sql.ddl.indexes import DropIndex, ShowIndexes
 from headrace.sql.ddl.parser import parse
 from headrace.sql.ddl.script import split
 
@@ -40,6 +42,8 @@ _HANDLERS: dict[type, Callable[[Session, Any], Outcome | None]] = {
     s.AddPartitions: partitions.add,
     s.DropPartitions: partitions.drop,
     s.Repair: partitions.repair,
+    DropIndex: indexes.drop,
+    ShowIndexes: indexes.show,
     s.Set: settings.set_or_show,
     s.Reset: settings.reset,
     s.NoEffect: tables.check_exists,
