@@ -1,6 +1,12 @@
 """LOAD DATA."""
 
+import os
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from headrace.core.bad_records import BadRecordPolicy
 from headrace.core.errors import ProgrammingError
+from headrace.core.fields import Fields
 from headrace.pipeline.statements import partitions, writes
 from headrace.pipeline.statements.definitions import LOAD_DEFAULTS
 from headrace.pipeline.statements.outcome import Outcome, listing
@@ -8,13 +14,16 @@ from headrace.pipeline.statements.session import Session
 from headrace.pipeline.statements.targets import writable
 from headrace.pipeline.tasks import Control
 from headrace.schemes.csv import Csv
+from headrace.schemes.scheme import Request
 from headrace.sinks.copy import copy_files
 from headrace.sql.ddl import statements as s
 from headrace.sql.expressions import Column
 from headrace.sql.plan.nodes import Scan
 from headrace.taps.catalog import layout
 from headrace.taps.catalog.entries import Format, Table
+from headrace.taps.catalog.table_taps import files_of
 from headrace.taps.hfs import Hfs
+from headrace.taps.splits import FileSplit, file_splits
 
 _REPORT = "rows_loaded bigint, bad_records bigint, lines_skipped bigint"
 
@@ -23,7 +32,7 @@ def load(session: Session, statement: s.Load, control: Control) -> Outcome:
     table, path = session.table(statement.name), session.path(statement.path)
     if table.serde.format.holds_schema or table.serde.format is Format.CSV:
         return _parse(session, table, path, statement, control)
-    return _copy(session, table, path, statement)
+    return _copy(session, table, path, statement, control)
 
 
 def _parse(
@@ -49,7 +58,9 @@ def _csv_options(table: Table, statement: s.Load) -> dict[str, str]:
     return {key.upper(): value for key, value in given.items() if key not in layout.LOAD_OPTIONS}
 
 
-def _copy(session: Session, table: Table, path: str, statement: s.Load) -> Outcome:
+def _copy(
+    session: Session, table: Table, path: str, statement: s.Load, control: Control
+) -> Outcome:
     if statement.options:
         raise ProgrammingError(
             f'Files are copied unparsed into "{table.name}", a JSON or text table, so OPTIONS '
@@ -58,5 +69,26 @@ def _copy(session: Session, table: Table, path: str, statement: s.Load) -> Outco
     is_partitioned = table.partition_columns or statement.partition
     partition = partitions.full_name(table, statement.partition) if is_partitioned else None
     static = [partition] if partition else []
-    copy_files(path, writable(session, table, statement.overwrite, static), partition)
-    return listing(_REPORT, [(None, None, None)])
+    target = writable(session, table, statement.overwrite, static)
+    counts = _counted(session, table, path, control)
+    copy_files(path, target, partition)
+    report = (counts["records"], counts["bad_records"], counts["lines_skipped"])
+    return listing(_REPORT, [report], counts["records"])
+
+
+def _counted(session: Session, table: Table, path: str, control: Control) -> Counter[str]:
+    """The records of the files, and the bad lines among them. No value is converted."""
+    scheme = files_of(table, session.storage).scheme.with_policy(BadRecordPolicy(tolerance=None))
+
+    def count(split: FileSplit) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for _ in split.read(Request(Fields(), settings=session.settings), counts):
+            if control.failure:
+                raise control.failure
+        return counts
+
+    files = Hfs(scheme, path, options=session.storage.options).files()
+    size = session.settings.split_bytes
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        splits = (split for file in files for split in file_splits(scheme, file, size))
+        return sum(pool.map(count, splits), Counter())

@@ -9,6 +9,7 @@ from headrace.schemes.csv.dialect import MOST_COLUMNS, Dialect, Rules
 from headrace.schemes.csv.splitter import Splitter, decoded, is_valid
 from headrace.schemes.csv.values import levels_needed
 from headrace.schemes.lines import LineReader, first_lines
+from headrace.schemes.lines.base import BINARY_FORMATS, head_of
 from headrace.schemes.scheme import InputFile, Span
 
 HEADER_LINES = 20  # The header is one of this many.
@@ -154,7 +155,11 @@ def _no_header(file: InputFile, best: Layout, fields: Fields) -> DataError:
     message = f"{file.name}, line {best.lead}: the header lacks {_listed(missing)}."
     if best.names:
         message += f" It has {', '.join(repr(name[:40]) for name in best.names[:_NAMES_SHOWN])}."
-    if not all(map(is_valid, best.names)):
+    if head_of(file).startswith(BINARY_FORMATS):
+        message += " It looks binary: read ORC, Parquet or Avro through a table over its LOCATION."
+    elif any("\r" in name for name in best.names):
+        message += " If its lines end in CR, set LINE_SEPARATOR to '\\r'."
+    elif not all(map(is_valid, best.names)):
         message += " It is not valid text: set ENCODING to that of the file."
     elif len(missing) == len(fields):
         message += " Set DELIMITER if it is another, or HEADER=false if the file has no header."

@@ -1,5 +1,6 @@
 """Infers the fields of CSV files from their first records."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,8 +8,10 @@ from dataclasses import replace
 import pyarrow as pa
 
 from headrace.core import types
-from headrace.core.casts import infer_type
+from headrace.core.casts import TextFormat, infer_type
 from headrace.core.errors import DataError
+from headrace.core.fields import Fields
+from headrace.core.types import Field
 from headrace.schemes.csv.dialect import MOST_COLUMNS, Dialect, Rules
 from headrace.schemes.csv.header import (
     Layout,
@@ -18,6 +21,7 @@ from headrace.schemes.csv.header import (
     tidy_names,
     without_end,
 )
+from headrace.schemes.csv.rows import WORDS_FOR_NULL
 from headrace.schemes.csv.splitter import Splitter, is_valid
 from headrace.schemes.scheme import InputFile
 
@@ -51,6 +55,38 @@ def infer_names(file: InputFile, rules: Rules, skip: int) -> tuple[str, ...] | N
     if best and (best in first or _stands_out(best, lines, rules)):
         return _checked(best, file)
     return _checked(max(first, key=lambda each: len(each.names)), file)
+
+
+def infer_fields(samples: Sequence[pa.Table], rules: Rules) -> Fields:
+    """From the first records of each file, as text.
+
+    A row of units below a header does not make its columns STRING. It is a bad record.
+    """
+    texts = pa.concat_tables(
+        each[1:] if rules.header and _starts_with_labels(each, rules.format) else each
+        for each in samples
+    )
+    names = texts.column_names
+    if rules.header and has_blank_end(names) and not any(texts[names[-1]].unique().to_pylist()):
+        names.pop()  # Each line ends in a delimiter.
+    return Fields(*(Field(n, infer_type(texts[n].combine_chunks(), rules.format)) for n in names))
+
+
+def has_blank_end(names: Sequence[str]) -> bool:
+    return len(names) > 1 and names[-1] == f"_c{len(names) - 1}"
+
+
+def _starts_with_labels(texts: pa.Table, format: TextFormat) -> bool:
+    """Whether the first record holds no value, and a word where all the others hold values."""
+    if len(texts) < 3 or _holds_values(first := [column[0].as_py() for column in texts.columns]):
+        return False
+    return any(
+        infer_type(column[1:].combine_chunks(), format) != types.STRING
+        for text, column in zip(first, texts.columns, strict=True)
+        if text
+        and re.fullmatch(r"\D+", text.strip())
+        and text.strip().lower() not in WORDS_FOR_NULL
+    )
 
 
 def _usual_width(texts: Sequence[str], dialect: Dialect) -> tuple[int, int]:

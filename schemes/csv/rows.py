@@ -16,7 +16,7 @@ from headrace.schemes.csv.dialect import Rules
 from headrace.schemes.csv.header import Layout
 from headrace.schemes.csv.values import ValueReader
 
-_WORDS_FOR_NULL = {"null", "(null)", "none", "nil", "na", "n/a", "#n/a", "nan", "nat", "-", "\\n"}
+WORDS_FOR_NULL = {"null", "(null)", "none", "nil", "na", "n/a", "#n/a", "nan", "nat", "-", "\\n"}
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,9 @@ class Converter:
     def _reason(self, text: str, field: Field) -> str:
         if self._rules.empty_is_bad and not text.strip(SPACES):
             return f'column "{field.name}" is empty, and IS_EMPTY_DATA_BAD_RECORD is true.'
+        if field.type == types.VOID:
+            return "the record has a last field for which the header has no name."
         reason = why_bad(text, field, self._rules.format)
-        if text.strip(SPACES).lower() in _WORDS_FOR_NULL:
+        if text.strip(SPACES).lower() in WORDS_FOR_NULL:
             reason += f" If that stands for NULL, set {self._rules.dialect.null_option} to it."
         return reason

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from headrace.core import options, types
 from headrace.core.bad_records import Action, BadRecordPolicy, Findings
-from headrace.core.casts import infer_type
 from headrace.core.errors import DataError, ProgrammingError
 from headrace.core.fields import Fields, FieldsLike
 from headrace.core.settings import Settings
@@ -18,7 +17,7 @@ from headrace.core.types import Field
 from headrace.core.zones import parse_zone
 from headrace.schemes.csv.dialect import Rules
 from headrace.schemes.csv.header import Layout, check_levels, find_layout, fixed_layout, tidy_names
-from headrace.schemes.csv.inference import infer_names
+from headrace.schemes.csv.inference import has_blank_end, infer_fields, infer_names
 from headrace.schemes.csv.options import csv_rules, table_rules
 from headrace.schemes.csv.parser import Parser
 from headrace.schemes.csv.reader import SpanReader
@@ -58,11 +57,9 @@ class _Delimited(RecordScheme):
         found = (infer_names(file, self._rules, self.options.header_lines) for file in files)
         if not (names := next(filter(None, found), None)):
             raise ProgrammingError("There is no data to infer the fields from. Declare them.")
-        texts = self._sample(files, Fields(*(Field(name, types.STRING) for name in names)))
-        kinds = (
-            infer_type(column.combine_chunks(), self._rules.format) for column in texts.columns
-        )
-        inferred = self.with_fields(Fields(*map(Field, names, kinds)))
+        as_text = Fields(*(Field(name, types.STRING) for name in names))
+        samples = [self._sample(file, as_text) for file in files]
+        inferred = self.with_fields(infer_fields(samples, self._rules))
         inferred._inferred = True
         return inferred
 
@@ -73,8 +70,11 @@ class _Delimited(RecordScheme):
         file = lines.file
         declared, wanted, rules = self.declared, request.fields, self._rules_in(request.settings)
         layout = find_layout(file, rules, declared, self.options.header_lines)
-        if self._inferred and len(wanted) == len(declared):
-            _refuse_new_columns(file, layout, declared)
+        if self._inferred:
+            if has_blank_end(layout.names) and layout.names[-1] not in declared:
+                declared = Fields(declared, Field(layout.names[-1], types.VOID))  # Must be empty.
+            if len(wanted) == len(self.declared):
+                _refuse_new_columns(file, layout, declared)
         checked = wanted if rules.table and not self.options.drops_bad_values else declared
         converter = Converter(rules, layout, declared, wanted, checked)
         parser = Parser(rules, layout, converter, force=self.policy.action is Action.FORCE)
@@ -96,22 +96,18 @@ class _Delimited(RecordScheme):
         zone = parse_zone("timezone", self.options.zone_name(settings))
         return replace(self._rules, format=replace(self._rules.format, zone=zone))
 
-    def _sample(self, files: list[InputFile], as_text: Fields) -> pa.Table:
-        """The first records of the files. The bad ones are left for a real read to report."""
+    def _sample(self, file: InputFile, as_text: Fields) -> pa.Table:
+        """The first records of a file. The bad ones are left for a real read to report."""
         lenient = self.with_fields(as_text)
         lenient.policy = BadRecordPolicy(Action.IGNORE)
         batches = []
-        for file in files:
-            rows = scanned = 0
-            for item in lenient.read(file, Span(0, file.size), Request(as_text), Counter()):
-                if isinstance(item, pa.RecordBatch):
-                    batches.append(item.slice(0, _ROWS_SAMPLED - rows))
-                    rows += batches[-1].num_rows
-                else:
-                    scanned += len(item.records)
-                if rows + scanned >= _ROWS_SAMPLED:
-                    break
-        return pa.Table.from_batches(batches, as_text.to_arrow())
+        counts: Counter[str] = Counter()
+        for item in lenient.read(file, Span(0, file.size), Request(as_text), counts):
+            if isinstance(item, pa.RecordBatch):
+                batches.append(item)
+            if counts["rows_read"] >= _ROWS_SAMPLED or counts["bad_records"] >= _ROWS_SAMPLED:
+                break
+        return pa.Table.from_batches(batches, as_text.to_arrow())[:_ROWS_SAMPLED]
 
 
 class Csv(_Delimited):
@@ -145,7 +141,11 @@ class TextDelimited(_Delimited):
         super().__init__(fields, replace(rules, header=header), text)
 
 
-class _CsvTable(_Delimited):
+class _TextTable(_Delimited):
+    is_table = True
+
+
+class _CsvTable(_TextTable):
     endings = (".csv", ".txt", ".tsv", ".psv")
 
 
@@ -154,7 +154,7 @@ def from_properties(fields: FieldsLike, properties: Mapping[str, str], form: str
     given = GivenOptions(properties)
     text = TextOptions.take(given, _TABLE_ADVICE)
     skipped = given.take("skip.header.line.count", _line_count, text.header_lines)
-    kind = _CsvTable if form in ("csv", "opencsv") else _Delimited
+    kind = _CsvTable if form in ("csv", "opencsv") else _TextTable
     return kind(fields, table_rules(given, form), replace(text, header_lines=skipped))
 
 

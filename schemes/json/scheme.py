@@ -56,7 +56,9 @@ class Json(RecordScheme):
 
     def __init__(self, fields: "FieldsLike | None" = None, **options: object) -> None:
         given = GivenOptions(options)
-        self._set_up(None if fields is None else Fields.typed(fields), given, serde=False, advice=None)
+        self._set_up(
+            None if fields is None else Fields.typed(fields), given, serde=False, advice=None
+        )
         given.refuse_unknown()
 
     def _set_up(
@@ -125,7 +127,7 @@ class Json(RecordScheme):
 
     def _format(self, zone: str) -> TextFormat:
         date, timestamp = self._dialect.date_format, self._dialect.timestamp_format
-        return TextFormat(date, timestamp, parse_zone("timezone", zone), "base64")
+        return TextFormat(date, timestamp, parse_zone("timezone", zone), "base64", self.is_table)
 
     def _reading(self, request: Request) -> Reading:
         assert self.declared is not None, "Only a resolved scheme reads."
@@ -171,6 +173,8 @@ class Json(RecordScheme):
 
 
 class _JsonTable(Json):
+    is_table = True
+
     def __init__(self, fields: Fields | None, properties: Mapping[str, str], form: str) -> None:
         self._describes_itself = fields is None
         declared = Fields() if fields is None else fields

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from headrace.core import nested, types
 from headrace.core.casts import TextFormat, to_text
 from headrace.core.casts.strings import bytes_of, joined, only
-from headrace.core.errors import ProgrammingError
+from headrace.core.errors import DataError, ProgrammingError
 from headrace.core.fields import Fields
 from headrace.core.types import ArrayType, DataType, DecimalType, MapType, StructType, UnionType
 from headrace.schemes.json.dialect import Dialect
 from headrace.schemes.json.scanning import BACKSLASH, QUOTE, SPACE
+from headrace.schemes.json.tree import repeats
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,10 @@ class Renderer:
                 return _enclosed("[", offsets, items, "]", values)
             case MapType(key, value):
                 offsets, entries = nested.list_parts(values)
-                keys = _quoted(self._scalar(entries.field(0), key))
+                keys = self._scalar(entries.field(0), key)
+                if self.dialect.lowers_keys:
+                    _refuse_rivals(keys, offsets)
+                keys = _quoted(keys)
                 items = joined(keys, ":", self.text(entries.field(1), value).fill_null("null"))
                 return _enclosed("{", offsets, items, "}", values)
             case UnionType(members):
@@ -97,6 +101,15 @@ class Renderer:
 def to_json(array: pa.Array, type: DataType) -> pa.StringArray:
     """Each value as compact JSON. NULL gives NULL, and a struct leaves out its NULL fields."""
     return Renderer().text(array, type)
+
+
+def _refuse_rivals(keys: pa.StringArray, offsets: np.ndarray) -> None:
+    codes = pc.utf8_lower(keys).dictionary_encode().indices.to_numpy()
+    if len(again := repeats(codes, np.diff(offsets))):
+        raise DataError(
+            f'A map has the key "{keys[again[0]]}" in two cases, which would read back as a '
+            "repeated key. Set case.insensitive to false."
+        )
 
 
 def _enclosed(

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -10,7 +11,7 @@ from typing import BinaryIO, Self
 import numpy as np
 import pyarrow as pa
 
-from headrace.core.bad_records import BadRecordPolicy
+from headrace.core.bad_records import Action, BadRecordPolicy
 from headrace.core.batches import slices
 from headrace.core.casts.strings import offsets_of
 from headrace.core.errors import DataError
@@ -20,7 +21,7 @@ from headrace.schemes.lines.block import joined
 from headrace.schemes.lines.compression import Codec, codec_of, open_plain
 from headrace.schemes.lines.framing import BLOCK_BYTES, MAX_RECORD_BYTES, TOO_LONG, Framing
 from headrace.schemes.lines.options import TextOptions
-from headrace.schemes.scheme import Estimate, InputFile, Scheme
+from headrace.schemes.scheme import Estimate, InputFile, Request, Scheme, Span
 
 _SAMPLE_BYTES = 256 << 10
 _FILES_SAMPLED = 3
@@ -28,12 +29,13 @@ _FILES_SAMPLED = 3
 _COMPRESSION_RATIO = 5
 # What Hive, MapReduce, Spark and Tajo call their text files: 000000_0_copy_1, part-r-00000.
 _NAMELESS = re.compile(r"\d{6}_\d+[\w-]*|part(-[mr])?-\d[\w-]*")
-_BINARY_FORMATS = (b"ORC", b"PAR1", b"Obj\x01", b"SEQ", b"RCF")
+BINARY_FORMATS = (b"ORC", b"PAR1", b"Obj\x01", b"SEQ", b"RCF")
 
 
 class LineScheme(Scheme):
     # It writes files with the first ending, and REPLACE may remove those with any.
     endings: tuple[str, ...]
+    is_table = False  # A table's files are known by its records, whatever they are called.
 
     def __init__(
         self,
@@ -82,7 +84,20 @@ class LineScheme(Scheme):
             name = name.removesuffix(codec.ending)
         if name.endswith(self.endings):
             return True
-        return bool(_NAMELESS.fullmatch(name)) and not head_of(file).startswith(_BINARY_FORMATS)
+        if head_of(file).startswith(BINARY_FORMATS):
+            return False
+        return bool(_NAMELESS.fullmatch(name)) or (self.is_table and self._holds_records(file))
+
+    def _holds_records(self, file: InputFile) -> bool:
+        """Whether most of the file's first records are good."""
+        checking = self.with_policy(BadRecordPolicy(Action.IGNORE))
+        end = min(file.size, _SAMPLE_BYTES) if self.can_split(file) else file.size
+        counts: Counter[str] = Counter()
+        try:
+            next(checking.read(file, Span(0, end), Request(Fields()), counts), None)
+        except DataError:
+            return False
+        return 2 * counts["bad_records"] < max(1, counts["records"])
 
 
 def head_of(file: InputFile) -> bytes:

@@ -85,7 +85,8 @@ class TextOptions:
 
 
 def _snake_case(name: str) -> str:
-    return re.sub(r"[.-]", "_", name.lower())
+    # What follows `mapping.` is a column's name, in which `a-b` is not `a_b`.
+    return re.sub(r"[.-]", "_", name.lower(), count=int(name.lower().startswith("mapping")))
 
 
 def _action(name: str, value: object) -> Action:

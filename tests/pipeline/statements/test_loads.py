@@ -37,3 +37,19 @@ def test_files_are_copied_unparsed_into_a_json_table(sql):
 def test_a_faulty_option_is_named(sql, options, named):
     sql("CREATE TABLE t (a int)")
     assert named in sql.error(f"LOAD DATA INPATH '{{dir}}' INTO TABLE t OPTIONS ({options})")
+
+
+def test_a_copy_counts_its_records(sql):
+    sql.file("in/a", "title\n1|x\n\n2\n")
+    sql.file("in/b", "title\nthree|y\n")
+    sql("CREATE TABLE t (a int, b text) USING text WITH ('text.skip.headerlines'='1')")
+    assert sql("LOAD DATA INPATH '{dir}/in' INTO TABLE t") == [(3, 1, 3)]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"), [("ORC\x11\0", "LOCATION"), ('a,b\r1,"x\ny"\r', "LINE_SEPARATOR")]
+)
+def test_a_missing_header_is_explained(sql, text, advice):
+    sql.file("in", text)
+    sql("CREATE TABLE t (a int, b string)")
+    assert advice in sql.error("LOAD DATA INPATH '{dir}/in' INTO TABLE t")

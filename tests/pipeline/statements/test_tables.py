@@ -211,7 +211,7 @@ def test_dropping_a_column_cannot_shift_those_of_hives_nameless_files(sql):
     assert sql.column("SHOW COLUMNS IN t") == ["a", "b"]
 
 
-@pytest.mark.parametrize("form", ["csv"])
+@pytest.mark.parametrize("form", ["csv", "json"])
 def test_a_tables_date_pattern_may_not_change_a_value(sql, form):
     sql(f"""CREATE TABLE t (d date, ts timestamp) USING {form}
         TBLPROPERTIES ('DATEFORMAT'='dd/MM/yy', 'TIMESTAMPFORMAT'='dd/MM/yyyy HH:mm')""")

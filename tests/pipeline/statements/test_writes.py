@@ -113,3 +113,22 @@ def test_inserts_from_two_processes_all_land(tmp_path):
     assert sorted((row["who"], row["k"]) for row in rows) == [
         (w, k) for w in "ab" for k in range(3)
     ]
+
+
+@pytest.mark.parametrize(("form", "text"), [("text", "1|x\n"), ("json", '\n{ "a": 1 }\n')])
+def test_overwrite_knows_a_tables_files_by_their_records(sql, form, text):
+    sql.file("t/export.dat", text)
+    notes = sql.file("t/notes.md", "Dear diary\n")
+    sql(f"CREATE TABLE t (a int, b text) USING {form} LOCATION '{{dir}}/t'")
+    assert "notes.md" in sql.error("INSERT OVERWRITE INTO t VALUES (2, 'y')")
+    notes.unlink()
+    sql("INSERT OVERWRITE INTO t VALUES (2, 'y')")
+    assert sql.rows("t") == [(2, "y")]
+
+
+def test_the_serde_writes_no_map_that_it_could_not_read(sql):
+    sql("""CREATE TABLE t (`a-b` map<string,int>, a_b int) ROW FORMAT SERDE 'x.JsonSerDe'
+        WITH SERDEPROPERTIES ('mapping.a-b'='p', 'mapping.a_b'='q')""")
+    assert "case.insensitive" in sql.error("INSERT INTO t SELECT map('K', 1, 'k', 2), 3")
+    sql("INSERT INTO t VALUES (map('K', 1), 3), (map('k', 2), 4)")
+    assert sorted(sql("SELECT a_b, `a-b` FROM t")) == [(3, {"k": 1}), (4, {"k": 2})]

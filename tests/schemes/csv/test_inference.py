@@ -22,6 +22,10 @@ from support.files import BytesFile, read_file
         ("tags\na;b\nc;d\ne;f\n", "tags string"),
         ('id,note\n1,"a\nb\nc\nd"\n', "id bigint, note string"),
         ("id,name\n", "id string, name string"),
+        ("id,name,\n1,a,\n2,b,\n", "id bigint, name string"),
+        ("id,name,\n1,a,\n2,b,c\n", "id bigint, name string, _c2 string"),
+        ("name,code\nann,A1\nbo,1\ncy,2\n", "name string, code string"),
+        ("name,code\nann,n/a\nbo,1\ncy,2\n", "name string, code string"),
     ],
 )
 def test_fields_are_inferred(data, fields):
@@ -50,3 +54,19 @@ def test_what_the_sample_did_not_show_is_an_error():
 def test_nothing_to_infer_from():
     with pytest.raises(ProgrammingError, match="Declare"):
         Csv().resolved([BytesFile(b"\n")])
+
+
+def test_a_value_after_the_last_delimiter_is_not_dropped():
+    scheme = Csv().resolved([BytesFile(b"id,\n1,\n")])
+    for data in b"id,\n2,\n", b"id\n2\n":
+        assert read_file(scheme, BytesFile(data)).table.to_pydict() == {"id": [2]}
+    with pytest.raises(DataError, match=r"line 3: .* no name"):
+        read_file(scheme, BytesFile(b"id,\n2,\n3,x\n"))
+
+
+def test_a_row_of_units_is_a_bad_record():
+    file = BytesFile(b"id,area,weight\n,m2,kg\n1,2.5,7\n2,3.5,8\n")
+    with pytest.raises(DataError, match="line 2"):
+        read_file(Csv(), file)
+    table = read_file(Csv(bad_records_action="ignore"), file).table
+    assert table.to_pydict() == {"id": [1, 2], "area": [2.5, 3.5], "weight": [7, 8]}
