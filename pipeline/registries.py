@@ -34,7 +34,7 @@ class RemoteRegistry:
         storage, path = self.mailbox.storage, self.mailbox.new_path()
         storage.put(path + _ASKED, encode(names=list(names)))
         deadline = time.monotonic() + _MOST_SECONDS_TO_ANSWER
-        while not (answer := decode(storage, path + _ANSWERED)):
+        while not storage.find(path + _ANSWERED):
             if time.monotonic() > deadline:
                 storage.delete([path + _ASKED])
                 raise OperationalError(
@@ -43,6 +43,8 @@ class RemoteRegistry:
                     "answer. Run the job again, and keep that program running until it ends."
                 )
             time.sleep(_POLL_SECONDS / 4)
+        if not (answer := decode(storage, path + _ANSWERED)):
+            raise OperationalError(f"The job has ended, so its write to {self.mailbox.root} stops.")
         if error := failures.decoded(answer["error"]):
             raise error
 

@@ -16,15 +16,15 @@ from headrace.core.batches import batch_of
 from headrace.core.fields import Fields
 from headrace.core.settings import MIB
 from headrace.pipeline.batches import positioned
-from headrace.pipeline.exchange import pack, unpack
+from headrace.pipeline.exchange import held, pack, unpack
 from headrace.pipeline.listing import SPLITS, Scans, list_whole
+from headrace.pipeline.monitoring import METRICS_NAMESPACE
 from headrace.pipeline.tasks import JobHandle, Task
 from headrace.sql.execution.program import Program, TapInput
 from headrace.sql.execution.task import Counted, Diverted, Found, Rows, Work, run_task
 
 # (bucket, (exchange, parcel)). An empty parcel only makes sure that the bucket has a task.
 Sent = tuple[int, tuple[int, bytes]]
-METRICS_NAMESPACE = "headrace"
 
 _BUFFERED_BYTES = 32 * MIB
 
@@ -59,7 +59,7 @@ class _StageFn(beam.DoFn):
         """Once for each worker. A broadcast is in the global window, so it never changes."""
         for exchange, side in zip(self._copied, sides, strict=True):
             if exchange not in self._copies:
-                self._copies[exchange] = [parcel for _, (_, parcel) in side]
+                self._copies[exchange] = held((parcel for _, (_, parcel) in side), self._handle)
 
     def _receiver(
         self, own: Iterable[tuple[int, bytes]]
@@ -88,7 +88,8 @@ class _StageFn(beam.DoFn):
                 case Counted(position, counts):
                     scan = self._program.inputs[position]
                     assert isinstance(scan, TapInput)
-                    self._show(f"scan {scan.name}", counts)
+                    scanned = sum(split.size for split in work.splits[position])
+                    self._show(f"scan {scan.name}", {**counts, "bytes_scanned": scanned})
                     if not (scan.whole and work.number):  # Every task reads all of a small tap.
                         yield TaggedOutput(counts_tag(position), counts)
                 case Diverted(tag, value):

@@ -37,6 +37,12 @@ class Scratch:
     def remove(self) -> None:
         _remove(self.path, self._lock)
 
+    def __enter__(self) -> "Scratch":
+        return self.create()
+
+    def __exit__(self, *error: object) -> None:
+        self.remove()
+
 
 def _remove_abandoned(parent: str) -> None:
     """Removes this user's scratch folders whose owners have died."""

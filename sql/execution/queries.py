@@ -1,8 +1,6 @@
 """Runs a DuckDB statement over streams of Arrow batches."""
 
 import os
-import tempfile
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -18,11 +16,13 @@ from headrace.core.types import Field
 from headrace.sql import kernel
 from headrace.sql.execution.statement import FILLER, input_name
 from headrace.sql.plan.operators import Operator
+from headrace.taps.scratch import Scratch
 
 _BATCH_ROWS = 1 << 16
 
 # Connecting takes longer than a small query, so idle connections are kept. A fork must not share.
-_idle: defaultdict[tuple[int, int, str], list[duckdb.DuckDBPyConnection]] = defaultdict(list)
+_Kernel = tuple[duckdb.DuckDBPyConnection, Scratch]  # With its spill folder.
+_idle: defaultdict[tuple[int, int, str], list[_Kernel]] = defaultdict(list)
 
 
 @dataclass(frozen=True)
@@ -137,18 +137,18 @@ def _as_planned(batch: pa.RecordBatch, query: Query) -> pa.RecordBatch:
 def _connection(settings: Settings, python_functions: Any) -> Iterator[duckdb.DuckDBPyConnection]:
     idle = _idle[os.getpid(), settings.memory_bytes, settings.timezone]
     try:
-        connection = idle.pop()
+        connection, spill = idle.pop()
     except IndexError:
-        # DuckDB makes the folder when it first spills, and removes it as the connection closes.
-        spill = os.path.join(tempfile.gettempdir(), f"headrace-spill-{uuid.uuid4().hex}")
-        connection = kernel.connect(settings, spill)
+        spill = Scratch("spill")
+        connection = kernel.connect(settings, spill.path)
     try:
-        kernel.prepare(connection, python_functions)
-        yield connection
+        with spill:
+            kernel.prepare(connection, python_functions)
+            yield connection
     except BaseException:
         connection.close()
         raise
     if python_functions:
         connection.close()  # It would keep users' functions alive.
     else:
-        idle.append(connection)
+        idle.append((connection, spill))
