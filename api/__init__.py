@@ -25,6 +25,14 @@ _HOMES = {
     "headrace.core.sink_mode": "SinkMode",
     "headrace.dbapi": "connect apilevel threadsafety paramstyle Connection Cursor Date Time Timestamp"
     " DateFromTicks TimeFromTicks TimestampFromTicks Binary STRING BINARY NUMBER DATETIME ROWID",
+    "headrace.pipeline.pipes.assemblies": "AggregateBy AverageBy By Coerce CountBy Discard FirstBy"
+    " MaxBy MinBy Rename Retain SumBy Unique",
+    "headrace.pipeline.pipes.cascade": "Cascade CascadeStats",
+    "headrace.pipeline.pipes.flow": "Flow",
+    "headrace.pipeline.pipes.operation": "AssertionLevel",
+    "headrace.pipeline.pipes.pipes": "Checkpoint CoGroup Each Every GroupBy HashJoin Merge Pipe"
+    " SqlPipe SubAssembly",
+    "headrace.pipeline.pipes.statistics": "FlowStats",
     "headrace.pipeline.query": "Sql",
     "headrace.pipeline.read": "Read",
     "headrace.pipeline.rows": "FromRows ToRows WithFields",
@@ -35,7 +43,10 @@ _HOMES = {
     "headrace.schemes.lines": "TextLine",
     "headrace.schemes.orc": "OrcFile SearchArgumentFactory StructTypeInfoBuilder",
     "headrace.schemes.parquet": "Parquet",
+    "headrace.sql.functions.python": "AggregateFunction ScalarFunction TableFunction",
     "headrace.taps.hfs": "Hfs",
+    "headrace.taps.memory": "MemoryTap",
+    "headrace.taps.multi_source": "MultiSourceTap",
     "headrace.taps.partition_tap": "PartitionTap",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

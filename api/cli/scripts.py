@@ -9,11 +9,11 @@ from pathlib import Path
 
 from headrace.cli import Output
 from headrace.cli.output import print_rows
-from headrace.cli.progress import progress_bar
 from headrace.core.errors import Error, ProgrammingError, unknown_name
 from headrace.core.type_strings import parse_type
 from headrace.cursor import Cursor
 from headrace.dbapi import Connection, connect
+from headrace.pipeline.progress import progress_bar
 from headrace.sql.ddl.script import split
 
 
@@ -61,7 +61,7 @@ def run_script(connection: Connection, source: Source, output: Output) -> None:
 
 
 def run_statement(cursor: Cursor, text: str, output: Output) -> None:
-    with progress_bar(cursor):
+    with progress_bar(cursor.progress):
         cursor.execute(text)
     if cursor.description:
         columns = [(each.name, parse_type(each.type_code)) for each in cursor.description]

@@ -3,7 +3,7 @@ import pickle
 import pyarrow as pa
 import pytest
 
-from headrace import Fields, ProgrammingError
+from headrace import Csv, Fields, Json, Parquet, ProgrammingError
 from headrace.core.types import INT
 
 
@@ -26,3 +26,21 @@ def test_names_keep_their_case_but_match_without_it():
 def test_an_unknown_name_suggests_the_nearest():
     with pytest.raises(ProgrammingError, match='Did you mean "total"'):
         Fields("id int, total double")["totl"]
+
+
+def test_names_and_positions_need_no_types():
+    fields = Fields("a, `b c`", "d int")
+    assert fields.names == ["a", "b c", "d"]
+    assert fields == Fields(["a", "`b c`"]) + "d int"
+    assert fields - Fields(0, "D") == Fields("`b c`")
+    assert fields.rename("d, a", "x, y") == Fields("y", "`b c`", "x int")
+    assert fields.select(Fields(-1, "a")) == Fields("d int", "a")
+    with pytest.raises(ProgrammingError, match="Wanted: z\nAvailable: a, b c, d"):
+        fields.subtract("z")
+
+
+@pytest.mark.parametrize("fields", ["a", "a, b", Fields("a int", "b")])
+@pytest.mark.parametrize("scheme", [Csv, Json, Parquet])
+def test_a_scheme_says_that_fields_need_types(scheme, fields):
+    with pytest.raises(ProgrammingError, match="need types"):
+        scheme(fields)

@@ -1,25 +1,23 @@
-"""A progress bar for statements that take a while."""
+"""A progress bar for jobs that take a while."""
 
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from headrace.cursor import Cursor
 
 _QUIET_SECONDS = 0.7
 _REFRESH_SECONDS = 0.1
 
 
 @contextmanager
-def progress_bar(cursor: Cursor) -> Iterator[None]:
-    """Only on a terminal. The statement keeps the main thread, where Ctrl-C arrives."""
+def progress_bar(progress: Callable[[], tuple[int, int]]) -> Iterator[None]:
+    """Only on a terminal. The job keeps the main thread, where Ctrl-C arrives."""
     if not sys.stderr.isatty():
         yield
         return
     done = threading.Event()
-    painter = threading.Thread(target=_paint, args=(cursor, done), daemon=True)
+    painter = threading.Thread(target=_paint, args=(progress, done), daemon=True)
     painter.start()
     try:
         yield
@@ -28,7 +26,7 @@ def progress_bar(cursor: Cursor) -> Iterator[None]:
         painter.join()
 
 
-def _paint(cursor: Cursor, done: threading.Event) -> None:
+def _paint(progress: Callable[[], tuple[int, int]], done: threading.Event) -> None:
     began = time.monotonic()
     if done.wait(_QUIET_SECONDS):
         return
@@ -48,6 +46,6 @@ def _paint(cursor: Cursor, done: threading.Event) -> None:
     task = bar.add_task("", total=None)
     with bar:
         while not done.wait(_REFRESH_SECONDS):
-            read, expected = cursor.progress()
+            read, expected = progress()
             text = f"read, {time.monotonic() - began:.0f} s (Ctrl-C cancels)"
             bar.update(task, completed=read, total=expected or None, description=text, refresh=True)

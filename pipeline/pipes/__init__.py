@@ -1,0 +1,1 @@
+"""Cascading's model: pipes and operations, which flows compile to the plans that SQL uses."""

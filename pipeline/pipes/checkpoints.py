@@ -1,0 +1,159 @@
+"""Runs a flow as one job up to each checkpoint, and one more for its sinks and traps."""
+
+import inspect
+import pickle
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from headrace.core.settings import Settings
+from headrace.core.sink_mode import SinkMode
+from headrace.pipeline.pipes.operators import Counts, PipeOperator
+from headrace.pipeline.pipes.planner import Saved
+from headrace.pipeline.pipes.traps import trapped_rows, trapping_in
+from headrace.pipeline.pipes.versions import digest, load_record, save_record, stamps
+from headrace.pipeline.pipes.writes import INTERNAL, Target
+from headrace.schemes.arrow import ArrowStream
+from headrace.sql import expressions
+from headrace.sql.expressions import Column
+from headrace.sql.functions.combining import Combine
+from headrace.sql.functions.fragments import PythonCall
+from headrace.sql.plan.nodes import Apply, Plan, Project, Scan, Shared, walk
+from headrace.sql.plan.rewriting import expressions_of, with_inputs
+from headrace.sql.stages.explain import describe
+from headrace.sql.stages.nodes import Layout
+from headrace.sql.stages.placement import plan_stages
+from headrace.sql.stages.scans import fields_of
+from headrace.taps.hfs import Hfs
+from headrace.taps.paths import join
+from headrace.taps.storage import Storage
+from headrace.taps.tap import Tap
+
+_RECORD = "_checkpoint.json"
+
+
+def run_in_steps(
+    flow: str,
+    targets: Sequence[Target],
+    run: Callable[[Sequence[Target]], Counts],
+    options: Any,
+    force: bool,
+) -> Counts:
+    """A checkpoint is reused only while the sources and the pipes before it are unchanged."""
+    storage, folders, counts = Storage.of(options), list[str](), Counter[tuple[str, str]]()
+    while checkpoint := _earliest(targets):
+        name = f"checkpoint-{digest(flow)[:12]}-{len(folders)}"
+        folders.append(folder := join(checkpoint.folder, name))
+        saves = _saves(checkpoint, targets, folder, options)
+        version = _version([each.plan for each in saves.values() if not each.trapped])
+        record = None if force else load_record(storage, join(folder, _RECORD))
+        if not (version and record and record["version"] == version):
+            storage.delete([join(folder, _RECORD)])
+            storage.delete_tree(folder)
+            made = run(list(saves.values()))
+            record = {"version": version, "counts": [[*key, n] for key, n in made.items()]}
+            save_record(storage, join(folder, _RECORD), **record)
+        counts.update({(kind, name): count for kind, name, count in record["counts"]})
+        targets = _resumed(targets, saves)
+    counts.update(run(targets))
+    for folder in folders:
+        storage.delete([join(folder, _RECORD)])
+        storage.delete_tree(folder)
+    return counts
+
+
+def _earliest(targets: Sequence[Target]) -> Saved | None:
+    def within(plan: Plan) -> Saved | None:
+        found = next((node for node in walk(plan) if isinstance(node, Saved)), None)
+        return found and (within(found.input) or found)
+
+    return next(filter(None, (within(target.plan) for target in targets)), None)
+
+
+def _saves(
+    checkpoint: Saved, targets: Sequence[Target], folder: str, options: Any
+) -> dict[object, Target]:
+    """All that later jobs need from before the checkpoint, so that no pipe runs twice.
+
+    That is its own rows, those of branches that leave earlier, and those that were trapped.
+    """
+    before = set(walk(checkpoint.input))
+    uses = (node for target in targets for node in walk(target.plan) if node not in before)
+    plans: dict[object, Plan] = {
+        use.input: use.input for use in uses if isinstance(use, Shared) and use.input in before
+    }
+    plans |= {place.trapped: trapped_rows(place) for place in trapping_in([checkpoint.input])}
+    saves = {}
+    for number, (key, plan) in enumerate(plans.items()):
+        items = tuple((Column(f"_{n}", each.type), each) for n, each in enumerate(plan.output))
+        rows = Project(plan, items)
+        scheme = ArrowStream(fields_of(rows.output))
+        saves[key] = Target(rows, Hfs(scheme, join(folder, str(number)), SinkMode.KEEP, options))
+    return saves
+
+
+def _resumed(targets: Sequence[Target], saves: dict[object, Target]) -> list[Target]:
+    scans = {key: Scan(INTERNAL, save.tap, save.plan.output) for key, save in saves.items()}
+
+    @cache
+    def visit(node: Plan) -> Plan:
+        if isinstance(node, Shared) and node.input in scans:
+            return Shared(scans[node.input], node.columns)
+        if isinstance(node, Scan) and node.source in scans:
+            return Shared(scans[node.source], node.columns)
+        return with_inputs(node, visit)
+
+    return [replace(target, plan=visit(target.plan)) for target in targets]
+
+
+def _version(plans: Sequence[Plan]) -> str | None:
+    nodes = list(dict.fromkeys(node for plan in plans for node in walk(plan)))
+    taps = [n.source for n in nodes if isinstance(n, Scan) and isinstance(n.source, Tap)]
+    if (files := stamps(taps)) is None:
+        return None
+    text = describe(plan_stages(plans, Layout(Settings())))
+    code = [line for node in nodes for each in _code_in(node) for line in _spelled(each, set())]
+    return digest((files, pickle.dumps(taps), text, code))
+
+
+def _code_in(node: Plan) -> Iterator[object]:
+    if isinstance(node, Apply) and isinstance(node.operator, PipeOperator):
+        yield node.operator.definition
+    for part in (part for each in expressions_of(node) for part in expressions.walk(each)):
+        if isinstance(part, Combine | PythonCall):
+            yield part.combine_fn if isinstance(part, Combine) else part.udf.function
+
+
+def _spelled(value: Any, seen: set[int]) -> Iterator[str]:
+    """A function's source, with that of the functions and the constants that it names."""
+    if isinstance(value, str | bytes | int | float | None):
+        yield repr(value)
+        return
+    if id(value) in seen or inspect.ismodule(value):
+        return
+    seen.add(id(value))
+    parts: list[Any] = []
+    if isinstance(value, partial):
+        parts = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, list | tuple | dict):
+        parts = [*value, *(value.values() if isinstance(value, dict) else ())]
+    elif isinstance(value, set | frozenset):
+        parts = sorted(map(repr, value))
+    elif inspect.isfunction(value):
+        named = inspect.getclosurevars(value)
+        own = (v for _, v in sorted({**named.globals, **named.nonlocals}.items()))
+        parts = [value.__defaults__, *(v for v in own if _is_near(v, value.__module__))]
+    elif hasattr(value, "add_input"):
+        parts, value = list(vars(value).values()), type(value)
+    with suppress(OSError, TypeError):
+        yield inspect.getsource(value)
+    for part in parts:
+        yield from _spelled(part, seen)
+
+
+def _is_near(value: Any, module: str) -> bool:
+    """Libraries' functions are not followed."""
+    return not inspect.isfunction(value) or value.__module__ == module

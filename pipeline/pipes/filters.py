@@ -1,0 +1,140 @@
+"""The built-in filters and assertions."""
+
+from abc import abstractmethod
+from functools import reduce
+
+from headrace.core.errors import ProgrammingError
+from headrace.pipeline.pipes.checked import Check, about
+from headrace.pipeline.pipes.functions import regex
+from headrace.pipeline.pipes.operation import Assertion, Columns, Filter
+from headrace.pipeline.pipes.site import Site
+from headrace.sql.binding import bind_expression
+from headrace.sql.expressions import Expression, conjunction
+from headrace.sql.functions import call, condition, literal
+from headrace.sql.plan import nodes
+
+
+class Where(Filter):
+    """Keeps the rows for which a SQL condition over the arguments is true."""
+
+    def __init__(self, expression: str) -> None:
+        self._expression = expression
+
+    def plan(self, site: Site, arguments: Columns) -> None:
+        site.keep(_bound(self._expression, arguments))
+
+
+class ExpressionFilter(Filter):
+    """As in Cascading, removes the rows for which a SQL condition is true."""
+
+    def __init__(self, expression: str) -> None:
+        self._expression = expression
+
+    def plan(self, site: Site, arguments: Columns) -> None:
+        test = _bound(self._expression, arguments)
+        site.keep(call("not", call("istrue", test)))
+
+
+class RegexFilter(Filter):
+    """Keeps the rows whose arguments, joined by tabs, hold a match. NULL counts as empty."""
+
+    def __init__(self, pattern: str, remove_match: bool = False) -> None:
+        self._pattern, self._remove_match = regex(pattern), remove_match
+
+    def plan(self, site: Site, arguments: Columns) -> None:
+        found = call("rlike", _joined(site, arguments), self._pattern)
+        site.filter(call("not", found) if self._remove_match else found)
+
+
+class FilterNull(Filter):
+    """Removes the rows in which any argument is NULL."""
+
+    def plan(self, site: Site, arguments: Columns) -> None:
+        site.filter(conjunction(call("isnotnull", each) for each in arguments))
+
+
+class FilterNotNull(Filter):
+    """Removes the rows in which any argument is not NULL."""
+
+    def plan(self, site: Site, arguments: Columns) -> None:
+        site.filter(conjunction(call("isnull", each) for each in arguments))
+
+
+class Limit(Filter):
+    """Keeps so many rows: the first after a `GroupBy`, and otherwise any."""
+
+    def __init__(self, limit: int) -> None:
+        if type(limit) is not int or limit < 0:
+            raise ProgrammingError(f"Limit takes a number of rows, not {limit!r}.")
+        self._limit = limit
+
+    def plan(self, site: Site, arguments: Columns) -> None:
+        site.plan = nodes.Limit(site.plan, self._limit)
+
+
+class Sample(Filter):
+    """Keeps each row with that probability."""
+
+    def __init__(self, fraction: float) -> None:
+        if not (isinstance(fraction, int | float) and 0 <= fraction <= 1):
+            raise ProgrammingError(f"Sample takes a fraction from 0 to 1, not {fraction!r}.")
+        self._fraction = float(fraction)
+
+    def plan(self, site: Site, arguments: Columns) -> None:
+        site.filter(call("<", call("rand"), literal(self._fraction)))
+
+
+class _Asserting(Assertion):
+    @abstractmethod
+    def _checks(self, site: Site, arguments: Columns) -> list[Check]: ...
+
+    def plan(self, site: Site, arguments: Columns) -> None:
+        site.check([], self._checks(site, arguments))
+
+
+class AssertNotNull(_Asserting):
+    """No argument is NULL."""
+
+    def _checks(self, site: Site, arguments: Columns) -> list[Check]:
+        return [Check(call("isnull", a), literal(f'"{a.name}" is NULL.')) for a in arguments]
+
+
+class AssertNull(_Asserting):
+    """Every argument is NULL."""
+
+    def _checks(self, site: Site, arguments: Columns) -> list[Check]:
+        return [Check(call("isnotnull", a), literal(f'"{a.name}" is not NULL.')) for a in arguments]
+
+
+class AssertMatches(_Asserting):
+    """The arguments, joined by tabs, hold a match."""
+
+    def __init__(self, pattern: str) -> None:
+        self._text, self._pattern = pattern, regex(pattern)
+
+    def _checks(self, site: Site, arguments: Columns) -> list[Check]:
+        text = _joined(site, arguments)
+        failed = call("not", call("rlike", text, self._pattern))
+        return [Check(failed, about(text, f"does not match {self._text}"))]
+
+
+class AssertExpression(_Asserting):
+    """A SQL condition over the arguments is true, and not false or NULL."""
+
+    def __init__(self, expression: str) -> None:
+        self._expression = expression
+
+    def _checks(self, site: Site, arguments: Columns) -> list[Check]:
+        failed = call("not", call("istrue", _bound(self._expression, arguments)))
+        return [Check(failed, literal(f"It is not true that {self._expression}."))]
+
+
+def _bound(expression: str, arguments: Columns) -> Expression:
+    return condition(bind_expression(expression, arguments), "A filter or an assertion")
+
+
+def _joined(site: Site, arguments: Columns) -> Expression:
+    if not arguments:
+        raise ProgrammingError("It needs an argument.")
+    texts = [call("coalesce", site.text(each), literal("")) for each in arguments]
+    return reduce(lambda left, right: call("concat", left, literal("\t"), right), texts)

@@ -1,0 +1,164 @@
+"""An assembly of pipes, connected to taps."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import apache_beam as beam
+
+from headrace.core.errors import ProgrammingError, unknown_name
+from headrace.core.options import choice
+from headrace.core.settings import Settings
+from headrace.pipeline.job import Job, core_count
+from headrace.pipeline.options import settings_from
+from headrace.pipeline.pipes.checkpoints import run_in_steps
+from headrace.pipeline.pipes.operation import AssertionLevel
+from headrace.pipeline.pipes.operators import Counts
+from headrace.pipeline.pipes.picture import dot_lines
+from headrace.pipeline.pipes.pipes import Pipe, upstream
+from headrace.pipeline.pipes.planner import Planner
+from headrace.pipeline.pipes.statistics import FlowStats
+from headrace.pipeline.pipes.traps import plan_trap
+from headrace.pipeline.pipes.writes import Target, WriteTargets, check_writable
+from headrace.pipeline.progress import progress_bar
+from headrace.pipeline.runner import Control, Runner
+from headrace.sql.stages.explain import describe
+from headrace.sql.stages.nodes import Layout
+from headrace.sql.stages.placement import plan_stages
+from headrace.taps.paths import absolute
+from headrace.taps.storage import Storage
+from headrace.taps.tap import Tap
+
+
+class Flow(beam.PTransform):
+    """Feeds each head from the source of its name, and writes each tail to its sink.
+
+    A row on which an operation fails goes to the trap of its branch. Sinks and traps are published
+    together, or not at all. `options` are Beam's. As a transform it gives one `FlowStats`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sources: Mapping[Any, Tap],
+        sinks: Mapping[Pipe, Tap],
+        traps: Mapping[Any, Tap] | None = None,
+        *,
+        assertion_level: AssertionLevel | str = AssertionLevel.STRICT,
+        options: Any = None,
+    ) -> None:
+        if not (name and isinstance(name, str)):
+            raise ProgrammingError(f"A flow's first argument is its name, not {name!r}.")
+        super().__init__(name)
+        self.name, self.options = name, options
+        self.sources, self.traps = _by_name("sources", sources), _by_name("traps", traps or {})
+        self.sinks = dict(_checked("sinks", sinks))
+        if not isinstance(assertion_level, AssertionLevel):
+            levels = AssertionLevel.__members__
+            assertion_level = levels[choice("assertion_level", assertion_level, levels)]
+        self._level = assertion_level
+        self._check_connected()
+
+    def complete(self, options: Any = None, *, force: bool = False) -> FlowStats:
+        """Runs the flow to its end. With `force`, it does not resume at a checkpoint."""
+        control = Control()
+        with progress_bar(control.progress):
+            return self.run(control, options, force)
+
+    def run(self, control: Control, options: Any = None, force: bool = False) -> FlowStats:
+        """As `complete`, for a caller that follows or cancels it from another thread."""
+        runner = self.runner(options)
+        settings = settings_from(runner.options)
+
+        def job(targets: Sequence[Target]) -> Counts:
+            return runner.run(lambda p: p | WriteTargets(targets), settings, control)[0]
+
+        targets = self._targets(runner.options, settings)
+        check_writable(targets, runner.options, settings)
+        return _stats(run_in_steps(self.name, targets, job, runner.options, force), self._zeros())
+
+    def runner(self, options: Any = None) -> Runner:
+        return Runner(self.options if options is None else options)
+
+    def expand(self, begin: Any) -> beam.PCollection:
+        if not isinstance(begin, beam.pvalue.PBegin):
+            raise ProgrammingError("A flow reads its own sources, so it is applied to a pipeline.")
+        pipeline = begin.pipeline
+        targets = self._targets(pipeline.options, Job.of(pipeline).handle.settings)
+        return pipeline | WriteTargets(targets) | "Statistics" >> beam.Map(_stats, self._zeros())
+
+    def explain(self) -> str:
+        """Prints and returns the stages that make the sinks' rows."""
+        options = self.runner().options
+        planner = self._planner(options, settings := settings_from(options))
+        plans = [planner.plan(pipe) for pipe in self.sinks]
+        print(text := describe(plan_stages(plans, Layout(settings, core_count()))))
+        return text
+
+    def write_dot(self, path: str | PathLike[str]) -> None:
+        """Writes the pipes and taps as a graph, which Graphviz draws: `dot -Tsvg flow.dot`."""
+        options = self.runner().options
+        planner = self._planner(options, settings_from(options))
+        lines = dot_lines(self.name, planner, self.sources, self.sinks, self.traps)
+        Storage.of(options).put(absolute(path), "".join(f"{line}\n" for line in lines).encode())
+
+    def __repr__(self) -> str:
+        return f"Flow({self.name!r})"
+
+    def _check_connected(self) -> None:
+        if not self.sinks or not all(isinstance(pipe, Pipe) for pipe in self.sinks):
+            raise ProgrammingError("`sinks` maps one or more pipes, not their names, to taps.")
+        pipes = list(upstream(self.sinks))
+        heads = [pipe.name for pipe in pipes if not pipe.previous]
+        for kind, names, known in (
+            ("source", heads, self.sources),
+            ("head pipe", self.sources, heads),
+            ("branch", self.traps, [pipe.name for pipe in pipes]),
+        ):
+            for name in names:
+                if name not in known:
+                    raise ProgrammingError(f"{self!r}: {unknown_name(kind, name, known)}")
+        written = [*self.sinks.values(), *dict.fromkeys(self.traps.values())]
+        if repeated := [tap for tap, uses in Counter(written).items() if uses > 1]:
+            raise ProgrammingError(f"{self!r} writes {repeated[0]!r} twice. Merge the pipes.")
+
+    def _planner(self, options: Any, settings: Settings) -> Planner:
+        taps = dict.fromkeys(self.sources.values())
+        resolved = {tap: tap.with_default_options(options).resolved() for tap in taps}
+        sources = {name: resolved[tap] for name, tap in self.sources.items()}
+        return Planner(sources, self.traps, self._level, settings)
+
+    def _targets(self, options: Any, settings: Settings) -> list[Target]:
+        planner, uses, sinks = self._planner(options, settings), Counter[str](), []
+        for pipe, tap in self.sinks.items():
+            uses[pipe.name] += 1
+            name = pipe.name + f" ({uses[pipe.name]})" * (uses[pipe.name] > 1)
+            sinks.append(Target(planner.plan(pipe), tap, name))
+        traps = []
+        for tap in dict.fromkeys(self.traps.values()):
+            branches = [name for name, each in self.traps.items() if each is tap]
+            traps.append(Target(plan_trap(tap, branches, [each.plan for each in sinks]), tap))
+        return sinks + traps
+
+    def _zeros(self) -> dict[tuple[str, str], int]:
+        kinds = {"read": self.sources, "rejected": self.sources, "trapped": self.traps}
+        return {(kind, name): 0 for kind, names in kinds.items() for name in names}
+
+
+def _stats(counts: Any, zeros: Any) -> Any:
+    return FlowStats.of({**zeros, **counts})
+
+
+def _checked(what: str, taps: Mapping[Any, Tap]) -> Mapping[Any, Tap]:
+    if not isinstance(taps, Mapping) or not all(isinstance(tap, Tap) for tap in taps.values()):
+        raise ProgrammingError(f"`{what}` is a dict whose values are taps, not {taps!r}.")
+    return taps
+
+
+def _by_name(what: str, taps: Mapping[Any, Tap]) -> dict[str, Tap]:
+    named: dict[str, Tap] = {}
+    for key, tap in _checked(what, taps).items():
+        if named.setdefault(name := key.name if isinstance(key, Pipe) else key, tap) is not tap:
+            raise ProgrammingError(f'`{what}` has two taps for the branch "{name}".')
+    return named

@@ -1,0 +1,162 @@
+"""Plans GroupBy, and the aggregators or the buffer that follow it."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from headrace.core.errors import ProgrammingError
+from headrace.core.fields import Fields
+from headrace.pipeline.pipes.operation import Aggregator, Buffer, Columns, Order
+from headrace.pipeline.pipes.pipes import Every, GroupBy, Pipe
+from headrace.pipeline.pipes.selection import chosen, outgoing
+from headrace.pipeline.pipes.site import Site
+from headrace.sql.expressions import (
+    AggregateCall,
+    Column,
+    Expression,
+    SortKey,
+    conjunction,
+    substitute,
+    walk,
+)
+from headrace.sql.functions import call, comparable, literal, ordering_key
+from headrace.sql.plan.nodes import Aggregate, Distribute, Join, JoinKind, Plan, Shared, Sort
+from headrace.sql.plan.rewriting import extended, fresh, restricted
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """Rows that are yet to be brought together. Keys are known by position, for every use."""
+
+    plan: Plan
+    keys: tuple[int, ...]
+    sort: tuple[int, ...] = ()
+    reversed: frozenset[int] = frozenset()
+
+    @staticmethod
+    def of(pipe: GroupBy, plan: Plan, earlier_keys: Columns | None) -> "Grouped":
+        columns = plan.output
+        keys, sort = chosen(pipe.fields, columns, earlier_keys), chosen(pipe.sort, columns)
+        if isinstance(pipe.reverse, Fields):
+            backwards = chosen(pipe.reverse, tuple(dict.fromkeys((*keys, *sort))))
+        else:
+            backwards = (sort or keys) if pipe.reverse else ()
+        for each in (*keys, *sort):
+            comparable(each, literal(None))  # Refuses a type that has no order.
+        places = (tuple(map(columns.index, each)) for each in (keys, sort, backwards))
+        return Grouped(plan, next(places), next(places), frozenset(next(places)))
+
+    def use(self) -> Plan:
+        return Shared(self.plan, tuple(map(fresh, self.plan.output)))
+
+    def order(self, columns: Columns) -> Order:
+        return Order(tuple(columns[at] for at in self.keys), self._sort_keys(columns, self.sort))
+
+    def sorted(self) -> Plan:
+        """What follows a GroupBy that has no Every: all rows in order."""
+        rows = self.use()
+        keys = self._sort_keys(rows.output, self.keys + self.sort)
+        return Sort(rows, keys) if keys else rows
+
+    def streamed(self, rows: Plan, columns: Columns) -> Plan:
+        """Each group in one task, with its rows together and in order."""
+        together = Distribute(rows, tuple(columns[at] for at in self.keys))
+        keys = self._sort_keys(columns, self.keys + self.sort)
+        return Sort(together, keys, local=True) if keys else together
+
+    def _sort_keys(self, columns: Columns, places: Sequence[int]) -> tuple[SortKey, ...]:
+        return tuple(
+            SortKey(ordering_key(columns[at]), at in self.reversed, at not in self.reversed)
+            for at in places
+        )
+
+
+Locate = Callable[[Pipe], AbstractContextManager[None]]
+
+
+def plan_buffer(pipe: Every, grouped: Grouped, traps: Collection[str]) -> tuple[Plan, Columns]:
+    """The rows, and the keys of their groups."""
+    assert isinstance(pipe.operation, Buffer)
+    rows = grouped.use()
+    keys = grouped.order(incoming := rows.output).group
+    arguments = chosen(pipe.arguments, incoming, keys)
+    site = Site(grouped.streamed(rows, incoming), pipe, pipe.name in traps, incoming)
+    results = pipe.operation.stream(site, arguments, keys, incoming)
+    return restricted(site.plan, outgoing(pipe.output, incoming, arguments, results, keys)), keys
+
+
+def plan_aggregators(
+    chain: Sequence[Every], grouped: Grouped, traps: Collection[str], locate: Locate
+) -> tuple[Plan, Columns]:
+    """The rows, and the keys of their groups.
+
+    Aggregators that are expressions make one `Aggregate`. Each other one streams the groups by
+    itself, and is joined on the keys.
+    """
+    rows = grouped.use()
+    incoming = rows.output
+    order = grouped.order(incoming)
+    values: dict[Column, Expression] = {}
+    streaming: list[Every] = []
+    results: dict[Every, Columns] = {}
+    for pipe in chain:
+        with locate(pipe):
+            assert isinstance(pipe.operation, Aggregator)
+            site = Site(rows, pipe, pipe.name in traps, incoming)
+            named = pipe.operation.calls(site, chosen(pipe.arguments, incoming, order.group), order)
+            if named is None:
+                streaming.append(pipe)
+                continue
+            rows, own = site.plan, {Column(name, value.type): value for name, value in named}
+            values, results[pipe] = values | own, tuple(own)
+
+    parts = []
+    if values:
+        # Each streaming aggregator is one more use of the rows, as the others have left them.
+        own_use = Shared(rows, rows.output)
+        parts.append((_aggregated(own_use, order.group, values), order.group))
+    for pipe in streaming:
+        with locate(pipe):
+            plan, keys, results[pipe] = _streamed(pipe, grouped, rows, pipe.name in traps)
+            parts.append((plan, keys))
+    plan, keys = _joined(parts)
+    columns = keys
+    for pipe in chain:
+        with locate(pipe):
+            arguments = tuple(map(fresh, chosen(pipe.arguments, incoming, order.group)))
+            columns = outgoing(pipe.output, columns, arguments, results[pipe], keys)
+    return restricted(plan, columns), keys
+
+
+def _aggregated(rows: Plan, keys: Columns, values: dict[Column, Expression]) -> Plan:
+    found = (part for value in values.values() for part in walk(value))
+    calls = {
+        part: Column(part.name, part.type) for part in found if isinstance(part, AggregateCall)
+    }
+    # A result that is just one call lends it its column, as in SQL.
+    calls |= {value: column for column, value in values.items() if isinstance(value, AggregateCall)}
+    total = Aggregate(rows, keys, tuple((column, each) for each, column in calls.items()))
+    return extended(total, {column: substitute(value, calls) for column, value in values.items()})
+
+
+def _streamed(
+    pipe: Every, grouped: Grouped, rows: Plan, has_trap: bool
+) -> tuple[Plan, Columns, Columns]:
+    assert isinstance(pipe.operation, Aggregator)
+    use = Shared(rows, tuple(map(fresh, rows.output)))
+    incoming = use.output[: len(grouped.plan.output)]
+    keys = grouped.order(incoming).group
+    if not (arguments := chosen(pipe.arguments, incoming, keys)):
+        raise ProgrammingError("It needs an argument.")
+    site = Site(grouped.streamed(use, incoming), pipe, has_trap, incoming)
+    results = pipe.operation.stream(site, arguments, keys)
+    return site.plan, keys, results
+
+
+def _joined(parts: Sequence[tuple[Plan, Columns]]) -> tuple[Plan, Columns]:
+    """A group that one part has trapped is in no output."""
+    (plan, keys), *others = parts
+    for other, own in others:
+        same = conjunction(call("<=>", *pair) for pair in zip(keys, own, strict=True))
+        plan = Join(JoinKind.INNER, plan, other, same)
+    return plan, keys

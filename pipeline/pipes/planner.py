@@ -1,0 +1,150 @@
+"""Compiles pipes into the plan nodes that SQL uses."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from headrace.core.errors import Error
+from headrace.core.settings import Settings
+from headrace.pipeline.pipes.grouping import Grouped, plan_aggregators, plan_buffer
+from headrace.pipeline.pipes.operation import (
+    Assertion,
+    AssertionLevel,
+    Buffer,
+    Columns,
+    Filter,
+    Function,
+)
+from headrace.pipeline.pipes.pipes import (
+    Checkpoint,
+    CoGroup,
+    Each,
+    Every,
+    GroupBy,
+    Pipe,
+    Splice,
+    SqlPipe,
+    unwrapped,
+)
+from headrace.pipeline.pipes.selection import chosen, outgoing
+from headrace.pipeline.pipes.site import Site
+from headrace.pipeline.pipes.splices import plan_join, plan_merge, plan_query
+from headrace.sql.expressions import Column
+from headrace.sql.plan.nodes import Plan, Scan, Shared
+from headrace.sql.plan.rewriting import fresh, restricted
+from headrace.taps.tap import Tap
+
+
+@dataclass(frozen=True, eq=False)
+class Saved(Shared):
+    """The use of a checkpoint's rows."""
+
+    folder: str = field(kw_only=True)
+
+
+class _Rows(NamedTuple):
+    plan: Plan  # The names of its output are the pipe's fields.
+    keys: Columns | None = None  # Right after a grouping.
+
+
+class Planner:
+    """Every use of a pipe is `Shared`. The optimiser inlines those that have only one."""
+
+    def __init__(
+        self,
+        sources: Mapping[str, Tap],
+        traps: Collection[str],
+        level: AssertionLevel,
+        settings: Settings,
+    ) -> None:
+        self._traps, self._level, self._settings = traps, level, settings
+        self._scans = {
+            name: Scan(name, tap, tuple(Column(each.name, each.type) for each in tap.fields))
+            for name, tap in sources.items()
+        }
+        self._planned: dict[Pipe, _Rows] = {}
+        self._grouped: dict[Pipe, Grouped] = {}
+        self._located: Error | None = None
+
+    def plan(self, pipe: Pipe) -> Plan:
+        return self._use(pipe).plan
+
+    def _use(self, pipe: Pipe) -> _Rows:
+        if (pipe := unwrapped(pipe)) not in self._planned:
+            with self._locate(pipe):
+                self._planned[pipe] = self._rows(pipe)
+        plan, keys = self._planned[pipe]
+        own = {each: fresh(each) for each in plan.output}
+        kept = None if keys is None else tuple(own[key] for key in keys if key in own)
+        return _Rows(Shared(plan, tuple(own.values())), kept)
+
+    def _rows(self, pipe: Pipe) -> _Rows:
+        match pipe:
+            case Each():
+                return self._each(pipe)
+            case Every(operation=Buffer()):
+                return _Rows(*plan_buffer(pipe, self._groups(pipe.group), self._traps))
+            case Every():
+                chain, grouped = (*pipe.earlier, pipe), self._groups(pipe.group)
+                return _Rows(*plan_aggregators(chain, grouped, self._traps, self._locate))
+            case GroupBy():
+                plan = (grouped := self._groups(pipe)).sorted()
+                return _Rows(plan, grouped.order(plan.output).group)
+            case CoGroup():
+                plan = (grouped := self._groups(pipe)).use()
+                return _Rows(plan, grouped.order(plan.output).group)
+        inputs = [self._use(each) for each in pipe.previous]
+        plans = [each.plan for each in inputs]
+        match pipe:
+            case Splice():
+                return _Rows(plan_join(pipe, *plans)[0])
+            case SqlPipe():
+                return _Rows(plan_query(pipe, plans, self._settings))
+            case Checkpoint():
+                return _Rows(Saved(plans[0], plans[0].output, folder=pipe.folder))
+            case Pipe(previous=()):
+                return _Rows(self._scans[pipe.name])
+        return inputs[0] if len(inputs) == 1 else _Rows(plan_merge(plans))
+
+    def _each(self, pipe: Each) -> _Rows:
+        plan, keys = rows = self._use(pipe.previous[0])
+        operation, incoming = pipe.operation, plan.output
+        arguments = chosen(pipe.arguments, incoming, keys)
+        if isinstance(operation, Assertion) and pipe.level > self._level:
+            return rows
+        site = Site(plan, pipe, pipe.name in self._traps, incoming)
+        if isinstance(operation, Filter):
+            operation.plan(site, arguments)
+            return _Rows(restricted(site.plan, incoming), keys)
+        assert isinstance(operation, Function)
+        results = operation.plan(site, arguments)
+        return _Rows(
+            restricted(site.plan, outgoing(pipe.output, incoming, arguments, results, keys))
+        )
+
+    def _groups(self, pipe: GroupBy | CoGroup) -> Grouped:
+        if pipe not in self._grouped:
+            inputs = [self._use(each) for each in pipe.previous]
+            plans = [each.plan for each in inputs]
+            with self._locate(pipe):
+                if isinstance(pipe, GroupBy):
+                    earlier = None if inputs[1:] else inputs[0].keys
+                    self._grouped[pipe] = Grouped.of(pipe, plan_merge(plans), earlier)
+                else:
+                    plan, keys = plan_join(pipe, *plans)
+                    self._grouped[pipe] = Grouped(plan, tuple(map(plan.output.index, keys)))
+        return self._grouped[pipe]
+
+    @contextmanager
+    def _locate(self, pipe: Pipe) -> Iterator[None]:
+        """Tells in an error which of the user's lines built the pipe."""
+        try:
+            yield
+        except Error as error:
+            if error is not self._located:
+                self._located = type(error)(
+                    f"{pipe!r}: {error}\nThe pipe was built at {pipe.origin}"
+                )
+            assert self._located
+            raise self._located from None

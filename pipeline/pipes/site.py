@@ -1,0 +1,90 @@
+"""The plan at one pipe, as an operation extends it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from headrace.core.fields import Fields
+from headrace.core.types import STRING, ArrayType, is_text
+from headrace.pipeline.pipes.checked import Check, Checked
+from headrace.pipeline.pipes.operation import Columns, Named
+from headrace.pipeline.pipes.operators import DIAGNOSIS, PipeOperator, Place
+from headrace.pipeline.pipes.pipes import Pipe
+from headrace.sql import functions
+from headrace.sql.expressions import TRUE, Column, Expression, columns_in
+from headrace.sql.plan.nodes import Apply, Collection, Explode, Filter, Plan
+from headrace.sql.plan.rewriting import extended
+from headrace.sql.stages.scans import fields_of
+
+
+class Site:
+    """Unless the branch has a trap, built-in operations add only the nodes that SQL would."""
+
+    def __init__(self, plan: Plan, pipe: Pipe, has_trap: bool, incoming: Columns) -> None:
+        self.plan, self.has_trap = plan, has_trap
+        self._pipe = pipe
+        # Rows that come from a trap get a new diagnosis if they fail again.
+        self._row = tuple(each for each in incoming if each.name not in DIAGNOSIS)
+
+    def add(self, values: Named) -> Columns:
+        """Adds columns whose values no row can make fail."""
+        items = {Column(name, value.type): value for name, value in values}
+        self.plan = extended(self.plan, items)
+        return tuple(items)
+
+    def compute(self, values: Named, checks: Sequence[Check] = ()) -> Columns:
+        """Adds columns. A row fails if one of the checks holds, or if a value has an error."""
+        values = [(name, functions.folded(value)) for name, value in values]
+        if self.has_trap and (checks or any(functions.can_fail(value) for _, value in values)):
+            return self.check(values, checks)
+        for failed, message in checks:
+            error = functions.call("isnull", functions.call("raise_error", message))
+            self.filter(functions.call("if", failed, error, TRUE))
+        return self.add(values)
+
+    def check(self, values: Named, checks: Sequence[Check]) -> Columns:
+        """As `compute`, on every row that comes here: no later filter may spare it some."""
+        expressions = [value for _, value in values]
+        read = columns_in(*expressions, *(part for check in checks for part in check))
+        arguments = tuple(each for each in self.plan.output if each in read)
+        results = tuple(Column(name, value.type) for name, value in values)
+        self.apply(
+            lambda place: Checked.of(place, arguments, expressions, checks), arguments, results
+        )
+        return results
+
+    def apply(
+        self,
+        make: Callable[[Place], PipeOperator],
+        arguments: Columns,
+        results: Columns,
+        keys: Columns = (),
+        carried: Columns | None = None,
+    ) -> None:
+        pipe = self._pipe
+        place, fed = Place(pipe.label, pipe.name, pipe.origin, len(arguments), None), arguments
+        fed += keys
+        if self.has_trap:
+            place = replace(place, trapped=Collection(Fields(fields_of(self._row), DIAGNOSIS)))
+            fed += self._row
+        carried = self.plan.output if carried is None else carried
+        self.plan = Apply(self.plan, make(place), fed, carried, results)
+
+    def filter(self, condition: Expression) -> None:
+        """Keeps the rows that meet a condition which cannot fail."""
+        self.plan = Filter(self.plan, condition)
+
+    def keep(self, condition: Expression) -> None:
+        if self.has_trap and functions.can_fail(functions.folded(condition)):
+            (condition,) = self.check([("keep", condition)], ())
+        self.filter(condition)
+
+    def explode(self, array: Expression) -> Column:
+        """Repeats each row for each element of an array that cannot fail."""
+        assert isinstance(array.type, ArrayType)
+        self.plan = Explode(self.plan, array, element := Column("element", array.type.element))
+        return element
+
+    def text(self, column: Column) -> Column:
+        if is_text(column.type):
+            return column
+        return self.compute([(column.name, functions.cast(column, STRING))])[0]

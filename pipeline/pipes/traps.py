@@ -1,0 +1,73 @@
+"""Plans what a trap is given: the rows that operations set aside, whose fields may differ."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+from headrace.core.fields import Fields
+from headrace.core.types import BINARY, STRING, DataType, is_nested
+from headrace.pipeline.pipes.operators import DIAGNOSIS, PipeOperator, Place
+from headrace.pipeline.pipes.selection import chosen
+from headrace.schemes.lines import TextLine
+from headrace.sql.expressions import Column, Expression, Literal
+from headrace.sql.functions import call, cast, literal
+from headrace.sql.plan.nodes import Apply, Plan, Scan, UnionAll, Values, walk
+from headrace.sql.plan.rewriting import fresh, projected, restricted
+from headrace.taps.memory import MemoryTap
+from headrace.taps.tap import Tap
+
+
+def trapping_in(plans: Iterable[Plan]) -> Iterator[Place]:
+    """The place of each operation that may trap rows, once and upstream first."""
+    nodes = dict.fromkeys(node for plan in plans for node in reversed(list(walk(plan))))
+    operators = (node.operator for node in nodes if isinstance(node, Apply))
+    return (op.place for op in operators if isinstance(op, PipeOperator) and op.place.trapped)
+
+
+def trapped_rows(place: Place) -> Scan:
+    assert place.trapped
+    columns = tuple(Column(each.name, each.type) for each in place.trapped.fields)
+    return Scan("trapped", place.trapped, columns)
+
+
+def plan_trap(tap: Tap, branches: Collection[str], plans: Iterable[Plan]) -> Plan:
+    """The fields of all the operations' rows, by name, or those that the tap declares."""
+    scans = [trapped_rows(place) for place in trapping_in(plans) if place.branch in branches]
+    scheme = getattr(tap, "scheme", None)
+    declared = tap.declared if isinstance(tap, MemoryTap) else scheme and scheme.declared
+    if not scans:
+        fields = declared or (Fields("line string") if isinstance(scheme, TextLine) else DIAGNOSIS)
+        return Values(tuple(Column(each.name, each.type) for each in fields), ())
+    if isinstance(scheme, TextLine):
+        return _union([_as_line(scan) for scan in scans])
+    plan = _union(scans)
+    return restricted(plan, chosen(declared, plan.output)) if declared else plan
+
+
+def _as_line(scan: Scan) -> Plan:
+    members = (part for each in scan.columns for part in (literal(each.name), each))
+    return projected(scan, {Column("line", STRING): call("tjson", call("named_struct", *members))})
+
+
+def _union(plans: Iterable[Plan]) -> Plan:
+    by_name = {plan: {each.name.lower(): each for each in plan.output} for plan in plans}
+    found = defaultdict(list)
+    for own in by_name.values():
+        for name, column in own.items():
+            found[name].append(column)
+    columns = tuple(
+        Column(first.name, first.type if all(c.type == first.type for c in others) else STRING)
+        for first, *others in sorted(found.values(), key=lambda each: each[0].name in DIAGNOSIS)
+    )
+    branches = (
+        projected(plan, {fresh(c): _as(own.get(c.name.lower()), c.type) for c in columns})
+        for plan, own in by_name.items()
+    )
+    return UnionAll(tuple(branches), columns)
+
+
+def _as(column: Column | None, wanted: DataType) -> Expression:
+    if column is None:
+        return Literal(None, wanted)
+    if column.type != wanted and is_nested(column.type):
+        return call("tjson", column)
+    return call("hex", column) if column.type == BINARY != wanted else cast(column, wanted)

@@ -1,0 +1,145 @@
+import json
+from datetime import datetime
+
+import pyarrow.compute as pc
+import pytest
+
+from headrace import (
+    AssertionLevel,
+    Coerce,
+    DataError,
+    Each,
+    Every,
+    Fields,
+    Flow,
+    GroupBy,
+    Hfs,
+    MemoryTap,
+    Pipe,
+    TextLine,
+)
+from headrace import operations as op
+from headrace.pipeline.pipes import checked
+from tests.support.flows import SPREAD, ordered, rows, trapping
+
+T = Pipe("t")
+TEXTS = MemoryTap("id int, s string", [(1, "10"), (2, "x"), (3, None), (4, "0"), (5, "2147483647")])
+
+
+@op.function("q int")
+def divide(s):
+    op.increment("calls")
+    yield 0
+    yield 100 // int(s)
+
+
+@op.function("n int", batch=True)
+def parse_all(texts):
+    op.increment("parsed", len(texts))
+    return pc.cast(texts, "int32")
+
+
+def test_rows_of_each_kind_of_failure_are_trapped_with_their_fields():
+    pipe = Coerce(T, "s int")
+    pipe = Each(pipe, op.ExpressionFunction("next", "s + 1"), Fields.ALL)
+    pipe = Each(pipe, "s", op.AssertNotNull())
+    pipe = Each(pipe, "s", op.function("q int")(lambda s: 100 // s), Fields.ALL)
+    kept, trapped, stats = trapping(pipe, SPREAD, t=TEXTS)
+    assert kept == [(1, 10, 11, 10)]
+    found = {row.pop("id"): tuple(row.values()) for row in trapped}
+    assert found[2] == ("x", None, "Each(Identity)", "The text 'x' is no INT.")
+    assert found[3] == (None, None, "Each(AssertNotNull)", '"s" is NULL.')
+    assert found[4][:2] == ("0", 1)
+    assert found[4][3].startswith("ZeroDivisionError")
+    assert "Overflow" in found[5][3]
+    assert (stats.read, stats.written, stats.trapped) == ({"t": 5}, {"t": 1}, {"t": 4})
+
+
+def test_a_row_function_runs_once_for_a_row_and_a_failed_row_gives_nothing():
+    kept, trapped, stats = trapping(Each(T, "s", divide, "id, q"), t=TEXTS)
+    assert kept == [(1, 0), (1, 10), (5, 0), (5, 0)]
+    assert sorted(row["id"] for row in trapped) == [2, 3, 4]
+    assert stats.counters == {"calls": 5}
+
+
+def test_a_batch_function_loses_only_the_row_on_which_it_fails():
+    kept, trapped, stats = trapping(Each(T, "s", parse_all, "id"), t=TEXTS)
+    assert (kept, [row["s"] for row in trapped]) == ([(1,), (3,), (4,), (5,)], ["x"])
+    assert stats.counters == {"parsed": 4}
+
+
+def test_a_result_that_does_not_fit_is_trapped():
+    results = {1: 1, 2: 1.5, 3: None, 4: "4", 5: 1 << 40}
+    kept, trapped, _ = trapping(Each(T, "id", op.function("n int")(results.get)), t=TEXTS)
+    assert (kept, [row["id"] for row in trapped]) == ([(None,), (1,)], [2, 4, 5])
+
+
+def test_texts_that_do_not_parse_are_found_without_halving_the_batch(monkeypatch):
+    pieces, isolated = [], checked.isolated
+    monkeypatch.setattr(
+        checked, "isolated", lambda *a: [pieces.append(each) or each for each in isolated(*a)]
+    )
+    days = MemoryTap("s string", [(f"on 2023-02-{n % 30 + 1:02}",) for n in range(300)] + [("?",)])
+    pipe = Each(Each(T, op.RegexParser("s", "on (.*)")), op.DateParser("yyyy-MM-dd"))
+    kept, trapped, _ = trapping(pipe, t=days)
+    assert kept == ordered([(datetime(2023, 2, day),) for day in range(1, 29)] * 10)
+    assert {row["s"] for row in trapped} == {"?", "2023-02-29", "2023-02-30"}
+    assert (len(trapped), len(pieces)) == (21, 2)
+
+
+def test_a_guarded_cast_traps_nothing():
+    pipe = Each(T, op.ExpressionFunction("n", "if(s = 'x', -1, cast(s AS int))"))
+    assert trapping(pipe, t=TEXTS)[1] == []
+
+
+def test_later_filters_and_limits_spare_no_row_from_the_trap():
+    pipe = Each(Each(Coerce(T, "s int"), op.Where("id = 1")), op.Limit(1))
+    kept, trapped, _ = trapping(pipe, t=TEXTS)
+    assert (kept, [row["id"] for row in trapped]) == ([(1, 10)], [2])
+
+
+def test_a_text_that_cannot_be_summed_is_trapped():
+    pipe = Every(Every(GroupBy(T, []), op.Count()), "s", op.Sum())
+    kept, trapped, _ = trapping(pipe, t=TEXTS)
+    assert (kept, [row["id"] for row in trapped]) == ([(4, 2147483657.0)], [2])
+
+
+@pytest.mark.parametrize(
+    "pipe",
+    [
+        Coerce(T, "s int"),
+        Coerce(Every(GroupBy(T, "s"), op.Count()), "s int"),
+        Each(Each(T, "s", op.FilterNull()), "s", op.RegexParser("n", r"\d+")),
+        Each(T, "s", divide),
+        Each(T, "s", parse_all),
+        Each(T, op.AssertExpression("s IS DISTINCT FROM 'x'")),
+    ],
+)
+def test_without_a_trap_the_flow_fails_and_shows_the_row(pipe):
+    with pytest.raises(DataError, match=r"\nThe row: .*s='x'"):
+        rows(pipe, t=TEXTS)
+
+
+def test_a_trap_covers_only_its_branch():
+    tail = Coerce(Pipe("later", T), "s int")
+    with pytest.raises(DataError, match="'x'"):
+        Flow("f", {"t": TEXTS}, {tail: MemoryTap()}, {"t": MemoryTap()}).complete()
+
+
+@pytest.mark.parametrize(
+    ("level", "failed"), [("strict", [2, 3]), (AssertionLevel.VALID, [3]), ("none", [])]
+)
+def test_assertions_are_stripped_by_level(level, failed):
+    pipe = Each(T, "s", AssertionLevel.VALID, op.AssertNotNull())
+    pipe = Each(pipe, "s", op.AssertMatches(r"^\d+$"))
+    trap = MemoryTap()
+    flow = Flow("f", {"t": TEXTS}, {pipe: MemoryTap()}, {"t": trap}, assertion_level=level)
+    assert flow.complete().written == {"t": 5 - len(failed)}
+    assert sorted(row[0] for row in trap.rows()) == failed
+
+
+def test_a_trap_of_plain_lines_gets_json(tmp_path):
+    trap = Hfs(TextLine(), tmp_path)
+    Flow("f", {"t": TEXTS}, {Coerce(T, "s int"): MemoryTap()}, {"t": trap}).complete()
+    (line,) = trap.read()["line"].to_pylist()
+    assert json.loads(line).items() >= {"id": 2, "s": "x"}.items()
