@@ -9,7 +9,7 @@ from headrace.core.errors import ProgrammingError
 from headrace.core.fields import Fields
 from headrace.schemes.scheme import Estimate, Request
 from headrace.taps.storage import Storage
-from headrace.taps.tap import Split, Tap
+from headrace.taps.tap import Hold, Split, Tap
 
 
 class MultiSourceTap(Tap):
@@ -69,6 +69,13 @@ class MultiSourceTap(Tap):
 
     def with_default_options(self, options: Any) -> "MultiSourceTap":
         return MultiSourceTap(*(tap.with_default_options(options) for tap in self.taps))
+
+    def held(self, holds: dict[str, Hold]) -> "MultiSourceTap":
+        return MultiSourceTap(*(tap.held(holds) for tap in self.taps))
+
+    def check_held(self) -> None:
+        for tap in self.taps:
+            tap.check_held()
 
     def __repr__(self) -> str:
         return f"MultiSourceTap({', '.join(map(repr, self.taps))})"
