@@ -9,6 +9,10 @@ from headrace.taps.paths import base_name, is_local, is_within
 REFUSAL = "is off limits"
 
 
+class OffLimitsError(ProgrammingError):
+    """Unlike a path that matches nothing, this must never be passed over."""
+
+
 @dataclass(frozen=True)
 class Confinement:
     """The innermost of the listed paths around a path decides, with all links resolved."""
@@ -31,12 +35,12 @@ class Confinement:
         )
         # Some object stores, and proxies before them, follow `..` in a key.
         if not allowed or ".." in real.split("/"):
-            raise ProgrammingError(
+            raise OffLimitsError(
                 f"{path} {REFUSAL}: it lies, or links, outside the warehouse and the folders "
                 "that --allow-path names."
             )
         if denied >= allowed or base_name(real).lower().startswith(self.denied_names):
-            raise ProgrammingError(f"{path} {REFUSAL}: it is among the server's own files.")
+            raise OffLimitsError(f"{path} {REFUSAL}: it is among the server's own files.")
 
 
 def resolved(path: str) -> str:

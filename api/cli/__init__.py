@@ -10,7 +10,10 @@ from typing import Annotated
 
 import typer
 
+from headrace.cli.serve import serve
 from headrace.core.errors import Error
+
+_BEAM_OPTIONS_TOO = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 app = typer.Typer(
     help="SQL on a Hive-style warehouse, run by Apache Beam.",
@@ -53,7 +56,7 @@ def _common(
     pass
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@app.command(context_settings=_BEAM_OPTIONS_TOO)
 def sql(
     context: typer.Context,
     warehouse: Annotated[
@@ -121,6 +124,9 @@ def inspect(
         print(inspection.statements())
     else:
         inspection.report(rows)
+
+
+app.command(context_settings=_BEAM_OPTIONS_TOO)(serve)
 
 
 def main() -> None:

@@ -34,7 +34,8 @@ def connected(
     warehouse: str, flags: list[str], database: str | None, variables: Sequence[str]
 ) -> Connection:
     if flags:
-        _check_beam_flags(flags)
+        own = ("warehouse", "execute", "file", "format", "database", "hivevar")
+        check_beam_flags(flags, own)
     connection = connect(warehouse, flags or None)
     session = connection.session
     if database:
@@ -80,7 +81,7 @@ def _read(file: str) -> Source:
         raise ProgrammingError(f"{name}, line {line}: not UTF-8. Save it as UTF-8.") from None
 
 
-def _check_beam_flags(flags: list[str]) -> None:
+def check_beam_flags(flags: list[str], own: Sequence[str]) -> None:
     """Beam passes over what it does not know, and so would pass over a mistyped option."""
     from apache_beam.options.pipeline_options import PipelineOptions
 
@@ -98,5 +99,4 @@ def _check_beam_flags(flags: list[str]) -> None:
         raise ProgrammingError(f"Beam refuses these options: {reason}") from None
     # Other runners have options of their own, which only they know.
     if not given["runner"] and (unknown := given.keys() - known.keys()):
-        own = ("warehouse", "execute", "file", "format", "database", "hivevar")
         raise unknown_name("option", f"--{min(unknown)}", (f"--{n}" for n in (*own, *known)))

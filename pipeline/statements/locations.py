@@ -9,7 +9,7 @@ from urllib.parse import quote
 from headrace.core.errors import ProgrammingError
 from headrace.pipeline.statements.session import Session
 from headrace.taps.catalog.entries import DEFAULT_DATABASE, Database, Name
-from headrace.taps.confinement import resolved
+from headrace.taps.confinement import OffLimitsError, resolved
 from headrace.taps.listing import Location
 from headrace.taps.paths import is_local, is_within, join
 from headrace.taps.streams import guarded
@@ -53,6 +53,8 @@ def is_glob(session: Session, location: str) -> bool:
         return False
     try:
         return any(Location(session.storage, location).sample())
+    except OffLimitsError:
+        raise
     except ProgrammingError:
         return bool(re.search(r"[*?][^/]*\.\w+$|/\*+(/|$)", location))
 

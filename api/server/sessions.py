@@ -1,0 +1,193 @@
+"""The clients' sessions, each with its own database, settings and temporary tables."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+from headrace.core.errors import Error
+from headrace.pipeline.statements import settings
+from headrace.pipeline.statements.execution import execute, gives_rows
+from headrace.pipeline.statements.outcome import Outcome
+from headrace.pipeline.statements.session import Session
+from headrace.pipeline.tasks import Control
+from headrace.server.limits import Limits
+from headrace.server.operations import HANDLE_BYTES, Operation
+from headrace.server.states import BusyError, HandleError
+from headrace.sql.ddl.statements import Set
+
+
+class Client:
+    """One session. Its statements run one at a time, in order, on a thread of its own."""
+
+    def __init__(self, session: Session, protocol: int, owner: object, limits: Limits) -> None:
+        self.key = secrets.token_bytes(HANDLE_BYTES)
+        self.session = session
+        self.protocol = protocol
+        self.owner = owner  # The connection that opened it.
+        self.operations: dict[bytes, Operation] = {}
+        self.used = time.monotonic()
+        self._limits = limits
+        self._lock = threading.Lock()
+        self._closed = False
+        self._thread = ThreadPoolExecutor(1, "headrace-session")
+
+    def configure(self, given: Mapping[str, str]) -> None:
+        """Takes what a JDBC URL or impyla's `configuration` holds."""
+        for key, value in given.items():
+            if key == "use:database":
+                self.session.database = self.session.catalog.database(value.lower()).name
+            else:
+                settings.set_or_show(self.session, Set(key.removeprefix("set:"), value))
+
+    def execute(self, text: str, overlay: Mapping[str, str], timeout: float) -> Operation:
+        def work(control: Control) -> Outcome:
+            with self._overlaid(overlay):
+                return execute(self.session, text, (), control)
+
+        operation = Operation(work, self._gives_rows(text))
+        if timeout <= 0:
+            timeout = settings.timeout_seconds({**self.session.other_settings, **overlay})
+        with self._adding(operation):
+            if timeout:
+                operation.limit_to(timeout)
+            self._thread.submit(self._run, operation)
+        return operation
+
+    def describe(self, listing: Callable[[Session], Outcome]) -> Operation:
+        """A metadata call, which does not wait for the session's statements."""
+        outcome = listing(self.session)
+        operation = Operation(lambda control: outcome, gives_rows=True)
+        with self._adding(operation):
+            operation.run()
+        return operation
+
+    def forget(self, operation: Operation) -> None:
+        with self._lock:
+            self.operations.pop(operation.key, None)
+        operation.stop()
+
+    def is_idle(self) -> bool:
+        with self._lock:
+            ended = all(each.ended.is_set() for each in self.operations.values())
+        return ended and time.monotonic() - self.used >= self._limits.idle_seconds
+
+    def close(self, then: Callable[[], object]) -> None:
+        """Stops the statements. Once they have stopped, it frees the rest and calls back."""
+        with self._lock:
+            self._closed = True
+        for operation in list(self.operations.values()):
+            self.forget(operation)
+        self._thread.submit(self.session.close).add_done_callback(lambda done: then())
+        self._thread.shutdown(wait=False)
+
+    @contextmanager
+    def _adding(self, operation: Operation) -> Iterator[None]:
+        with self._lock:
+            if self._closed:
+                raise _no_session()
+            if len(self.operations) >= self._limits.operations:
+                raise BusyError(
+                    f"The session has {len(self.operations)} open statements, which is the limit. "
+                    "Close those that it has done with."
+                )
+            self.operations[operation.key] = operation
+            yield
+
+    def _run(self, operation: Operation) -> None:
+        operation.run()
+        self.used = time.monotonic()
+
+    def _gives_rows(self, text: str) -> bool:
+        try:
+            return gives_rows(self.session, text)
+        except Error:
+            return False  # Running it reports the mistake, unless an overlay's variable mends it.
+
+    @contextmanager
+    def _overlaid(self, overlay: Mapping[str, str]) -> Iterator[None]:
+        """Settings for one statement."""
+        session = self.session
+        kept = session.settings, dict(session.other_settings), dict(session.variables)
+        try:
+            self.configure(overlay)
+            yield
+        finally:
+            if overlay:
+                session.settings, session.other_settings, session.variables = kept
+
+
+class Clients:
+    """A session counts against the limit until its last statement has stopped."""
+
+    def __init__(self, new_session: Callable[[], Session], limits: Limits) -> None:
+        self._new_session = new_session
+        self._limits = limits
+        self._open: dict[bytes, Client] = {}
+        self._closing: set[Client] = set()
+        self._changed = threading.Condition()
+
+    def open(self, owner: object, protocol: int, given: Mapping[str, str]) -> Client:
+        client = Client(self._new_session(), protocol, owner, self._limits)
+        client.configure(given)
+        with self._changed:
+            self._changed.wait_for(lambda: self._has_room() or not self._closing, timeout=1)
+            if not self._has_room():
+                raise BusyError(
+                    f"The server has {self._limits.sessions} sessions, which is its limit. "
+                    "Close one, or raise --max-sessions."
+                )
+            self._open[client.key] = client
+        return client
+
+    def find(self, handle: Any) -> Client:
+        if not (client := self._open.get(_key(handle and handle.sessionId))):
+            raise _no_session()
+        client.used = time.monotonic()
+        return client
+
+    def find_operation(self, handle: Any) -> tuple[Client, Operation]:
+        key = _key(handle and handle.operationId)
+        for client in self.all():
+            if operation := client.operations.get(key):
+                client.used = time.monotonic()
+                return client, operation
+        raise HandleError("The statement is closed, or its session is.")
+
+    def all(self) -> list[Client]:
+        with self._changed:
+            return list(self._open.values())
+
+    def close(self, client: Client) -> None:
+        def release() -> None:
+            with self._changed:
+                self._closing.discard(client)
+                self._changed.notify_all()
+
+        with self._changed:
+            if not self._open.pop(client.key, None):
+                return
+            self._closing.add(client)
+        client.close(release)
+
+    def close_where(self, condition: Callable[[Client], bool]) -> None:
+        for client in filter(condition, self.all()):
+            self.close(client)
+
+    def wait_until_closed(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._closing)
+
+    def _has_room(self) -> bool:
+        return len(self._open) + len(self._closing) < self._limits.sessions
+
+
+def _key(identifier: Any) -> bytes:
+    return (identifier.guid or b"") + (identifier.secret or b"") if identifier else b""
+
+
+def _no_session() -> HandleError:
+    return HandleError("The session is closed, perhaps for being idle too long. Connect again.")

@@ -1,0 +1,55 @@
+"""Errors as the protocol reports them, with the SQLSTATEs of ODBC and the SQL standard."""
+
+from TCLIService.ttypes import TStatus, TStatusCode
+
+from headrace.core import errors
+from headrace.taps.confinement import REFUSAL
+
+SUCCESS = TStatus(TStatusCode.SUCCESS_STATUS)
+
+
+class TimedOutError(errors.CancelledError):
+    """A statement was stopped by its timeout."""
+
+
+class BusyError(errors.OperationalError):
+    """The server is at one of its limits."""
+
+
+class HandleError(errors.InterfaceError):
+    """A session or a statement is not there."""
+
+
+_BY_KIND = {
+    TimedOutError: "HYT00",
+    errors.CancelledError: "HY008",
+    BusyError: "08004",
+    errors.InterfaceError: "HY010",
+    errors.ProgrammingError: "42000",
+    errors.NotSupportedError: "0A000",
+    errors.DataError: "22000",
+    errors.OperationalError: "58000",
+}
+_MISTAKES = {
+    'Unknown table "': "42S02",
+    'Unknown column "': "42S22",
+    'Unknown database "': "3F000",
+    f" {REFUSAL}: ": "42501",
+}
+
+
+def sql_state(error: errors.Error) -> str:
+    if isinstance(error, errors.ProgrammingError):
+        for words, state in _MISTAKES.items():
+            if words in str(error):
+                return state
+    return next((state for kind, state in _BY_KIND.items() if isinstance(error, kind)), "HY000")
+
+
+def message(error: errors.Error) -> str:
+    """A file's name in it need not be UTF-8."""
+    return str(error).encode(errors="backslashreplace").decode()
+
+
+def failure(error: errors.Error) -> TStatus:
+    return TStatus(TStatusCode.ERROR_STATUS, sqlState=sql_state(error), errorMessage=message(error))

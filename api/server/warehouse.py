@@ -1,0 +1,52 @@
+"""The warehouse as clients get it."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from apache_beam.options.pipeline_options import GoogleCloudOptions
+
+import headrace
+from headrace.core.errors import ProgrammingError
+from headrace.pipeline.statements.session import Session
+from headrace.server.admission import SharedRunner
+from headrace.taps.catalog.sqlite import FILE_NAME
+from headrace.taps.confinement import Confinement
+from headrace.taps.paths import absolute, is_local
+
+
+class ServedWarehouse:
+    """Makes sessions like `model`. They reach `allowed` too, but not what is `private` in it."""
+
+    def __init__(
+        self,
+        model: Session,
+        options: Any,
+        most_jobs: int,
+        allowed: Sequence[str],
+        private: Sequence[str],
+    ) -> None:
+        self._model, self._options = model, options
+        self._runner = SharedRunner(options, most_jobs)
+        code = (sys.prefix, sys.base_prefix, str(Path(headrace.__file__).parent))
+        if results := self._runner.options.view_as(GoogleCloudOptions).temp_location:
+            private = [*private, results]
+        self._confinement = (
+            Confinement(denied_names=(FILE_NAME,))
+            .allowing(model.warehouse, *map(_folder, allowed))
+            .denying(*map(absolute, private), *code)
+        )
+
+    def new_session(self) -> Session:
+        model = self._model
+        session = Session(model.catalog, model.warehouse, self._options, self._confinement)
+        session.runner = self._runner
+        return session
+
+
+def _folder(text: str) -> str:
+    path = absolute(text)
+    if is_local(path) and not Path(path).is_dir():
+        raise ProgrammingError(f"--allow-path takes a folder, and {path} is none.")
+    return path
