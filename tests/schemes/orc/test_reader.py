@@ -45,9 +45,10 @@ def test_a_changed_byte_never_brings_out_a_library_error():
         ("binary", b"abc", StreamKind.LENGTH, b"\x3f\x3f"),
         ("array<int>", [1], StreamKind.LENGTH, b"\xc0\x0b\x01\x3f"),  # A run that falls below 0.
         ("uniontype<int,string>", "x", StreamKind.DATA, b"\x3f\x3f"),
+        ("decimal(5,2)", 1, StreamKind.SECONDARY, b"\x17\xff\xff\xfe"),
     ],
 )
-def test_a_damaged_length_or_tag_is_an_error_and_no_crash(kind, value, stream, damage, count):
+def test_a_damaged_length_scale_or_tag_is_an_error_and_no_crash(kind, value, stream, damage, count):
     rows = [(value,)] * count
     file = orc_file(f"x {kind}", rows, {"orc.compress": "none"})
     (stripe,) = OrcReader.of(file).stripes
@@ -58,7 +59,7 @@ def test_a_damaged_length_or_tag_is_an_error_and_no_crash(kind, value, stream, d
             break
         start += each.length
     damaged = file.data[:start] + damage + file.data[start + len(damage) :]
-    with pytest.raises(DataError, match=r"bad\.orc is damaged"):
+    with pytest.raises(DataError, match=r'bad\.orc is damaged.*(column "x"|cut short)'):
         read_rows(BytesFile(damaged, "bad.orc"))
 
 
