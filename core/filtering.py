@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.core import types
+from headrace.core import nested, types
 from headrace.core.fields import Fields
 from headrace.core.nanos import to_nanos
 from headrace.core.predicates import And, Compare, In, IsNull, Not, Or, Path, Predicate
@@ -56,7 +56,7 @@ def _column(path: Path, batch: pa.RecordBatch, fields: Fields) -> pa.Array:
     for name in path[1:]:
         assert isinstance(field.type, types.StructType)
         field = Fields(field.type)[name]
-        column = pc.struct_field(column, [column.type.get_field_index(field.name)])
+        column = nested.struct_member(column, column.type.get_field_index(field.name))
     return column
 
 

@@ -108,4 +108,7 @@ def map_leaves(change: Callable[..., pa.Array], *arrays: pa.Array) -> pa.Array:
 
 
 def _bitmap(valid: np.ndarray | None) -> pa.Buffer | None:
-    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    # Flattening a struct that has a bitmap aborts the process, if a member is a union.
+    if valid is None or valid.all():
+        return None
+    return pa.py_buffer(np.packbits(valid, bitorder="little"))

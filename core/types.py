@@ -209,6 +209,13 @@ def quote_name(name: str) -> str:
     return name if re.fullmatch(r"\w+", name, re.ASCII) else f"`{name.replace('`', '``')}`"
 
 
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
 _FROM_ARROW: dict[pa.DataType, DataType] = {
     **{arrow: hive for hive, arrow in _ARROW_TYPES.items()},
     pa.uint8(): SMALLINT,
@@ -226,6 +233,8 @@ _FROM_ARROW: dict[pa.DataType, DataType] = {
 
 def from_arrow(arrow: pa.DataType) -> DataType:
     """The narrowest Hive type that holds every value of an Arrow type."""
+    if isinstance(arrow, pa.BaseExtensionType):
+        return from_arrow(arrow.storage_type)
     if known := _FROM_ARROW.get(arrow):
         return known
     if pa.types.is_timestamp(arrow):
@@ -240,7 +249,7 @@ def from_arrow(arrow: pa.DataType) -> DataType:
         return from_arrow(arrow.value_type)
     if pa.types.is_map(arrow):
         return MapType(from_arrow(arrow.key_type), from_arrow(arrow.item_type))
-    if isinstance(arrow, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+    if isinstance(arrow, _LISTS):
         return ArrayType(from_arrow(arrow.value_type))
     if pa.types.is_struct(arrow):
         return StructType(tuple(Field(field.name, from_arrow(field.type)) for field in arrow))

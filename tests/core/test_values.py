@@ -119,3 +119,9 @@ def test_nanoseconds_are_shown_compared_and_kept():
     assert pickle.loads(pickle.dumps(finer)) == finer
     assert to_nanos(finer + timedelta(seconds=2) - timedelta(seconds=1)) == 10**9 - 1
     assert to_nanos(finer.replace(second=58)) == -(10**9) - 1
+
+
+def test_rows_with_a_union_become_a_batch():
+    row = Field("row", Fields("u uniontype<int,string>").struct)
+    batch = pa.RecordBatch.from_struct_array(from_python([(1,), ("a",), (None,)], row))
+    assert batch["u"].to_pylist() == [1, "a", None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from headrace import Avro, Csv, Fields, Json, OrcFile, Parquet, TextDelimited, TextLine
 from headrace.core import types as t
 from headrace.core.batches import batch_of
+from headrace.core.errors import DataError, ProgrammingError
 from headrace.core.values import from_python, rows_of
 from support import strategies
 from support.files import read_file, write_file
@@ -99,6 +101,21 @@ def test_rows_come_back(name, data):
     structs = [projected(dict(zip(fields.names, each, strict=True)), wanted) for each in rows]
     expected = [tuple(struct.values()) for struct in structs]
     assert read_rows(scheme, file, Fields(wanted), split_bytes) == expected
+
+
+@pytest.mark.parametrize("scheme", [partial(Csv, multiline=True), TextDelimited])
+@settings(max_examples=60)
+@given(data=st.data())
+def test_nested_values_come_back_from_delimited_text_or_are_refused(scheme, data):
+    fields = Fields(struct_type([t.INT, data.draw(data_types())]))
+    alphabet = AWKWARD | st.sampled_from("\1\2\3")
+    row = (1, data.draw(strategies.values(fields["f1"].type, alphabet)))
+    try:
+        file = write_file(scheme(fields), fields, *batches_of(fields, [row], []))
+    except (DataError, ProgrammingError) as refusal:
+        assert '"f1"' in str(refusal)
+    else:
+        assert read_rows(scheme(fields), file, fields, None) == [row]
 
 
 @pytest.mark.parametrize("name", FORMATS)
