@@ -14,6 +14,7 @@ from headrace.core.bad_records import BadRecord, BadRecordPolicy, Findings, line
 from headrace.pipeline.exchange import pack, unpack
 from headrace.pipeline.job import Job
 from headrace.pipeline.tasks import JobHandle
+from headrace.pipeline.workers import Place
 from headrace.sinks.commit import commit
 from headrace.sinks.rejects import RejectFolder, SourceRejects, StagedRejects, judge
 from headrace.sinks.staging import StagedFile
@@ -29,8 +30,8 @@ _RECORDS = pa.schema(
 class Settle(beam.PTransform):
     """Takes a scan's "findings" and "counts", and gives its `BadRecord`s.
 
-    Redirect files and logs are published here, unless a `Write` of the scan's rows commits them
-    with its output. A scan that stops at its first bad record has only counts, which pass through.
+    Redirect files and logs are committed by a `Write` of the scan's rows, or else once the job has
+    succeeded. A scan that stops at its first bad record has only counts, which pass through.
     """
 
     def __init__(self, tap: Tap) -> None:
@@ -45,9 +46,13 @@ class Settle(beam.PTransform):
         if "findings" not in reports:
             return self.counts
         pipeline, policy = self.counts.pipeline, self.tap.policy
-        handle = Job.of(pipeline).handle
+        job = Job.of(pipeline)
+        # Any other launcher may be gone by the end, so there the scan publishes for itself.
+        handle, defers = job.handle, job.reach.place is Place.LAUNCHER
         if self.folder:
-            Job.of(pipeline).own(self.folder.staging)
+            job.own(self.folder.staging)
+            if defers:
+                job.at_end(self._publish)  # The last callback to be given is called first.
         staged = (
             reports["findings"]
             | "Pack" >> beam.Map(_packed, handle).with_output_types(tuple[bytes, Any])
@@ -55,7 +60,7 @@ class Settle(beam.PTransform):
             | "Stage" >> beam.ParDo(_Stage(policy, self.folder, handle)).with_outputs("sources")
         )
         self._judge = beam.ParDo(
-            _Judge(policy, self.folder, handle), AsIter(staged.sources), AsIter(self.counts)
+            _Judge(policy, self.folder, handle, defers), AsIter(staged.sources), AsIter(self.counts)
         )
         self._verdict = pipeline | "Start" >> beam.Impulse() | "Judge" >> self._judge
         return staged[None]
@@ -65,6 +70,15 @@ class Settle(beam.PTransform):
         if self._verdict is not None:
             self._judge.fn.publishes = False
         return self._verdict
+
+    @property
+    def outcomes(self) -> list[beam.PCollection]:
+        """These are complete only if the scan has passed."""
+        return [self.counts] if self._verdict is None else [self.counts, self._verdict]
+
+    def _publish(self, succeeded: bool) -> None:
+        if succeeded and self.folder and self._judge.fn.publishes:
+            self.folder.publish()
 
 
 def settles_behind(collections: Iterable[beam.PCollection]) -> list[Settle]:
@@ -145,6 +159,12 @@ class _Stage(_Settling):
 class _Judge(_Settling):
     publishes = True
 
+    def __init__(
+        self, policy: BadRecordPolicy, folder: RejectFolder | None, handle: JobHandle, defers: bool
+    ) -> None:
+        super().__init__(policy, folder, handle)
+        self._defers = defers
+
     def process(
         self, _: bytes, sources: Iterable[SourceRejects], counts: Iterable[Counter[str]]
     ) -> list[StagedFile]:
@@ -152,5 +172,8 @@ class _Judge(_Settling):
             records = sum(each["records"] for each in counts)
             files = judge(self._policy, self._folder, list(sources), records)
             if self.publishes and self._folder and files:
-                commit([(self._folder, files)])
+                if self._defers:
+                    self._folder.set_aside(files)
+                else:
+                    commit([(self._folder, files)])
         return files

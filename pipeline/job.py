@@ -65,12 +65,13 @@ class Job:
         """Calls back once the tasks have stopped, telling whether the job succeeded."""
         self._at_end.append(callback)
 
-    def own(self, staging: Staging) -> None:
+    def own(self, staging: Staging) -> Owner:
         """Keeps the folder from other jobs' clearing, and clears it at the end."""
         owner = Owner(staging)
         # Other workers may outlive the launcher, whose lock would then say that the job is dead.
         self.at_start(lambda: owner.start(lock=self.reach.place is Place.LAUNCHER))
         self.at_end(lambda succeeded: owner.end())
+        return owner
 
     def source(self, tap: _Tap) -> _Tap:
         """The tap as workers can read it, or a refusal."""

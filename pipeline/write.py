@@ -6,7 +6,7 @@ from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-from apache_beam.pvalue import AsIter
+from apache_beam.pvalue import AsDict, AsIter
 from apache_beam.transforms.window import GlobalWindows
 
 from headrace.core.errors import NotSupportedError, ProgrammingError
@@ -18,27 +18,23 @@ from headrace.pipeline.monitoring import report_written
 from headrace.pipeline.tasks import JobHandle
 from headrace.pipeline.write_fns import (
     FILES,
+    SIZES,
     Shuffled,
     SplitByPartition,
     WriteFiles,
     WritePartition,
+    Written,
+    dealt,
+    shares_of,
 )
+from headrace.pipeline.write_windows import write_windows
 from headrace.sinks.commit import Target, commit
 from headrace.sinks.files import Output
 from headrace.sinks.rejects import RejectFolder
 from headrace.sinks.sink import Sink
-from headrace.sinks.staging import StagedFile
+from headrace.sinks.staging import Owner, StagedFile
 from headrace.taps.paths import base_name, is_hidden, is_within
 from headrace.taps.tap import Tap
-
-
-class Written(NamedTuple):
-    """The counts of a committed write. The last two are of all scans that fed it."""
-
-    rows: int
-    files: int
-    bad_records: int
-    lines_skipped: int
 
 
 class Write(beam.PTransform):
@@ -46,17 +42,25 @@ class Write(beam.PTransform):
 
     The rows appear all at once, and only if every scan upstream passes its bad-record verdict.
     Those scans' redirect files and logs appear with them. Columns are matched by name.
+    Windowed input is committed a window at a time, with a `Written` for each commit.
     """
 
     def __init__(self, tap: Tap) -> None:
         self._tap = _checked(tap)
+        self._owners: list[Owner] = []
         super().__init__()
 
     def default_label(self) -> str:
         return f"Write({','.join(map(base_name, self._tap.paths))})"
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
-        return typed(_write({None: (rows, self._tap)}), Written)
+        return typed(_write({None: (rows, self._tap)}, self._owners), Written)
+
+    @property
+    def committed(self) -> Written | None:
+        """After the job's end: what it committed in the global window, even if it then failed."""
+        report = self._owners[-1].report if self._owners else None
+        return Written(*report[0]) if report else None
 
 
 class WriteTogether(beam.PTransform):
@@ -72,7 +76,7 @@ class WriteTogether(beam.PTransform):
     def expand(self, inputs: Any) -> beam.PCollection:
         if not isinstance(inputs, Mapping) or inputs.keys() != self._taps.keys():
             raise ProgrammingError(f"Give a dict of PCollections named {', '.join(self._taps)}.")
-        return _write({name: (inputs[name], tap) for name, tap in self._taps.items()})
+        return _write({name: (inputs[name], tap) for name, tap in self._taps.items()}, [])
 
 
 def _checked(tap: Tap) -> Tap:
@@ -81,18 +85,23 @@ def _checked(tap: Tap) -> Tap:
     return tap
 
 
-def _write(writes: Mapping[str | None, tuple[beam.PCollection, Tap]]) -> beam.PCollection:
-    """A lone write has no name, and gives its `Written` bare."""
+def _write(
+    writes: Mapping[str | None, tuple[beam.PCollection, Tap]], owners: list[Owner]
+) -> beam.PCollection:
+    """A lone write has no name, and gives its `Written` bare. `owners` gets one for each sink."""
     inputs = {name: as_batches(rows, _label("Batch", name)) for name, (rows, _) in writes.items()}
     collections = [batches for batches, _ in inputs.values()]
     pipeline, settles = collections[0].pipeline, settles_behind(collections)
     read = [path for settle in settles for path in settle.tap.paths]
     job, outputs = Job.of(pipeline), {}
     for name, (batches, fields) in inputs.items():
-        _check_bounded(batches)
+        _check_windows(batches, is_alone=name is None)
         sink = Sink.of(job.sink(writes[name][1].with_default_options(pipeline.options)))
         outputs[name] = Output.of(sink.after_reading(read), fields, job.handle.settings)
     _check_apart([output.sink for output in outputs.values()], settles)
+    if _is_windowed(collections[0]):
+        awaited = [outcome for settle in settles for outcome in settle.outcomes]
+        return write_windows(collections[0], outputs[None], awaited)
 
     sides: dict[str, beam.PCollection] = {}
 
@@ -104,7 +113,7 @@ def _write(writes: Mapping[str | None, tuple[beam.PCollection, Tap]]) -> beam.PC
     counts = {settle: side(settle.counts) for settle in settles}
     parts = {}
     for name, output in outputs.items():
-        job.own(output.sink.staging)
+        owners.append(job.own(output.sink.staging))
         batches, _ = inputs[name]
         files = [side(each) for each in _staged(batches, output, handle, name)]
         parts[name] = _Part(output, files, [counts[each] for each in settles_behind([batches])])
@@ -121,10 +130,17 @@ def _staged(
 ) -> list[beam.PCollection]:
     if not output.sink.partitioned:
         return [batches | _label("Write files", name) >> beam.ParDo(WriteFiles(output, handle))]
-    split = beam.ParDo(SplitByPartition(output, handle)).with_outputs(FILES, main="pieces")
+    split = beam.ParDo(SplitByPartition(output, handle)).with_outputs(FILES, SIZES, main="pieces")
     made = batches | _label("Split", name) >> split
+    shares = (
+        typed(made[SIZES], beam.typehints.KV[str, int])
+        | _label("Sizes", name) >> beam.CombinePerKey(sum)
+        | _label("Shares", name) >> beam.FlatMap(shares_of)
+    )
+    shuffled = beam.typehints.typehints.normalize(Shuffled)
+    pieces = typed(made.pieces, shuffled) | _label("Deal", name) >> beam.Map(dealt, AsDict(shares))
     gathered = (
-        typed(made.pieces, beam.typehints.typehints.normalize(Shuffled))
+        typed(pieces, shuffled)
         | _label("By partition", name) >> beam.GroupByKey()
         | _label("Write partitions", name) >> beam.ParDo(WritePartition(output, handle))
     )
@@ -135,11 +151,20 @@ def _label(step: str, name: str | None) -> str:
     return step if name is None else f"{step} {name}"
 
 
-def _check_bounded(batches: beam.PCollection) -> None:
-    if not batches.is_bounded or not isinstance(batches.windowing.windowfn, GlobalWindows):
+def _is_windowed(batches: beam.PCollection) -> bool:
+    return not isinstance(batches.windowing.windowfn, GlobalWindows)
+
+
+def _check_windows(batches: beam.PCollection, is_alone: bool) -> None:
+    if not is_alone and (_is_windowed(batches) or not batches.is_bounded):
         raise NotSupportedError(
-            "Write commits once, so it takes only bounded input in the global window. "
-            "For bounded input, apply WindowInto(GlobalWindows()) first."
+            "WriteTogether commits once, so it takes only bounded input in the global window. "
+            "Give each windowed PCollection a Write of its own."
+        )
+    if not batches.is_bounded and not _is_windowed(batches):
+        raise NotSupportedError(
+            "Write commits at the end of each window, and the global window of a stream has none. "
+            "Apply WindowInto(FixedWindows(...)) first."
         )
 
 
@@ -198,7 +223,7 @@ class _Commit(beam.DoFn):
                 # Reading is what waits for the verdict, on runners that fetch side inputs lazily.
                 if (files := list(sides[key])) and folder:
                     targets.append((folder, files))
-            commit(targets)
+            commit(targets, report=list(results.values()))
         for part, target in zip(self._parts.values(), targets, strict=False):
             report_written(part.output.sink.tap.path, target[1])
         return [results.get(None, results)]

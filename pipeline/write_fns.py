@@ -1,7 +1,9 @@
 """The steps that turn batches into staged files."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import apache_beam as beam
 import pyarrow as pa
@@ -16,10 +18,20 @@ from headrace.sinks.files import FileWriter, Output
 from headrace.sinks.partitioned import Partitioner, Piece
 from headrace.sinks.staging import StagedFile
 
-FILES = "files"
-UNORDERED = -1
+FILES, SIZES = "files", "sizes"
+UNORDERED = -1  # Lower numbers stand for further shares of an unordered partition.
+SHARE_BYTES = 1 << 30  # Of rows in memory. A larger partition is shared among workers.
 # By partition and range: a piece's number within the range, and its parcel.
 Shuffled: TypeAlias = tuple[tuple[str, int], tuple[int, bytes]]
+
+
+class Written(NamedTuple):
+    """The counts of a committed write. The last two are of all scans that fed it."""
+
+    rows: int
+    files: int
+    bad_records: int
+    lines_skipped: int
 
 
 class _Writing(beam.DoFn):
@@ -51,10 +63,11 @@ class WriteFiles(_Writing):
 
 
 class SplitByPartition(_Writing):
-    """Gives the pieces to shuffle, and as FILES those written for a bundle's large partitions."""
+    """Gives the pieces to shuffle, their SIZES, and the FILES of a bundle's large partitions."""
 
     def start_bundle(self) -> None:
         self._writer = Partitioner(self._output)
+        self._sizes: Counter[str] = Counter()
 
     def process(self, batch: pa.RecordBatch) -> list[Shuffled]:
         with self._handle.task():
@@ -67,14 +80,31 @@ class SplitByPartition(_Writing):
         yield from map(GlobalWindows.windowed_value, pieces)
         for file in files:
             yield TaggedOutput(FILES, GlobalWindows.windowed_value(file))
+        for size in self._sizes.items():
+            yield TaggedOutput(SIZES, GlobalWindows.windowed_value(size))
 
     def _packed(self, pieces: Iterable[Piece]) -> list[Shuffled]:
         packed = []
         for piece in pieces:
             ordered_range, number = piece.position or (UNORDERED, 0)
+            self._sizes[piece.partition] += piece.batch.nbytes
             parcel = pack(piece.batch, self._handle)
             packed.append(((piece.partition, ordered_range), (number, parcel)))
         return packed
+
+
+def shares_of(size: tuple[str, int]) -> Iterator[tuple[str, int]]:
+    partition, total = size
+    if total > SHARE_BYTES:
+        yield partition, -(-total // SHARE_BYTES)
+
+
+def dealt(piece: Any, shares: Mapping[str, int]) -> Any:
+    """The piece under the key of one of its partition's shares."""
+    (partition, ordered_range), numbered = piece
+    if ordered_range != UNORDERED or partition not in shares:
+        return piece
+    return (partition, UNORDERED - secrets.randbelow(shares[partition])), numbered
 
 
 class WritePartition(_Writing):
@@ -82,7 +112,7 @@ class WritePartition(_Writing):
         self, group: tuple[tuple[str, int], Iterable[tuple[int, bytes]]]
     ) -> list[StagedFile]:
         (partition, ordered_range), pieces = group
-        if ordered_range != UNORDERED:
+        if ordered_range > UNORDERED:
             pieces = sorted(pieces, key=lambda piece: piece[0])
         self._writer = FileWriter(self._output, partition)
         with self._handle.task() as task:

@@ -11,8 +11,10 @@ from headrace.core.errors import OperationalError
 from headrace.sinks.recovery import clear_dead_jobs, complete, recover
 from headrace.sinks.staging import StagedFile, Staging
 from headrace.taps.locks import locked
-from headrace.taps.paths import is_local
+from headrace.taps.paths import is_local, is_within, parent
 from headrace.taps.records import Intent, encode
+from headrace.taps.storage import Storage
+from headrace.taps.transfers import in_parallel
 
 _LOG = logging.getLogger(__name__)
 
@@ -33,10 +35,11 @@ class Target(Protocol):
         """How to publish the files, or an error. No other job commits here meanwhile."""
 
 
-def commit(parts: Sequence[tuple[Target, Sequence[StagedFile]]]) -> None:
+def commit(parts: Sequence[tuple[Target, Sequence[StagedFile]]], report: object = None) -> None:
     """Can be repeated, even at the same time, until the owners of the staging folders end.
 
     After an error, the next attempt or `Owner.end` undoes what was begun; readers never see it.
+    `report` is JSON data that the first target's `Owner` finds if the commit took place.
     """
     with _exclusive([target.staging for target, _ in parts]) as check_locks:
         pending = []
@@ -46,7 +49,7 @@ def commit(parts: Sequence[tuple[Target, Sequence[StagedFile]]]) -> None:
                 staging.check_holds(files)
                 pending.append((staging, target.changes(files)))
         if pending:
-            _publish(pending, check_locks)
+            _publish(pending, check_locks, report)
 
 
 @contextmanager
@@ -67,27 +70,64 @@ def _exclusive(stagings: Sequence[Staging]) -> Iterator[Callable[[], None]]:
         yield check_locks
 
 
-def _publish(parts: Sequence[tuple[Staging, Changes]], check_locks: Callable[[], None]) -> None:
+def _publish(
+    parts: Sequence[tuple[Staging, Changes]], check_locks: Callable[[], None], report: object
+) -> None:
     first = parts[0][0]
     intents = [_intent(staging, changes, first.record("done")) for staging, changes in parts]
     storages = [staging.storage for staging, _ in parts]
     for storage, intent in zip(storages, intents, strict=True):
         check_locks()
         storage.put(intent.path, intent.to_bytes())
+    # Rows that were safe on a disk are not given up for rows that a loss of power would take.
+    replaces = any(intent.remove for intent in intents)
     for storage, intent in zip(storages, intents, strict=True):
-        for staged, final in intent.add:
-            check_locks()
-            storage.move(staged, final)
+        if replaces:
+            storage.sync([intent.path, parent(intent.path), intent.root])
+        _move_in(storage, intent, check_locks)
+        if replaces:
+            storage.sync(each for _, final in intent.add for each in _up_to(intent.root, final))
     for _, changes in parts:
         changes.register()
     check_locks()
-    try:
-        first.storage.put(first.record("done"), encode(intents=[each.path for each in intents[1:]]))
-    except OperationalError:
-        if not first.storage.find(first.record("done")):  # Only the answer may have been lost.
-            raise
+    _decide(first, encode(intents=[each.path for each in intents[1:]], report=report))
     for (staging, _), intent in zip(parts, intents, strict=True):
         _complete(staging, intent)
+
+
+def _move_in(storage: Storage, intent: Intent, check_locks: Callable[[], None]) -> None:
+    def move(paths: tuple[str, str]) -> None:
+        check_locks()
+        storage.move(*paths)
+
+    if is_local(intent.root):
+        for paths in intent.add:
+            move(paths)
+    else:
+        in_parallel(move, intent.add)
+
+
+def _up_to(root: str, file: str) -> Iterator[str]:
+    """A file and its folders, any of which may be new."""
+    yield file
+    yield (folder := parent(file))
+    while folder != root and is_within(folder, root):
+        yield (folder := parent(folder))
+
+
+def _decide(staging: Staging, record: bytes) -> None:
+    try:
+        staging.storage.put(staging.record("done"), record)
+    except OperationalError as error:
+        try:
+            is_there = staging.storage.find(staging.record("done"))  # The answer may be lost.
+        except OperationalError:
+            raise OperationalError(
+                f"It is not known whether the write to {staging.root} was committed. Look for its "
+                f"rows before you run it again. {error}"
+            ) from error
+        if not is_there:
+            raise
 
 
 def _intent(staging: Staging, changes: Changes, decider: str) -> Intent:

@@ -86,6 +86,9 @@ class Partitioner:
 
 
 def _by_partition(rows: pa.RecordBatch, output: Output) -> Iterator[tuple[str, pa.RecordBatch]]:
+    if not len(output.keys):
+        yield "", rows
+        return
     count = len(output.stored)
     stored = batch_of(output.stored, rows.columns[:count], rows.num_rows)
     keys = {f"key{index}": column for index, column in enumerate(rows.columns[count:])}

@@ -6,11 +6,14 @@ from contextlib import suppress
 
 from headrace.core.errors import OperationalError
 from headrace.taps.locks import FileLock
-from headrace.taps.paths import join, parent
+from headrace.taps.paths import is_local, join, parent
 from headrace.taps.records import RECORDS, Intent, decode, encode, intents, record_path
 from headrace.taps.storage import Storage
+from headrace.taps.transfers import in_parallel
 
-# A job that holds no file lock counts as dead once it has staged nothing for this long.
+# A job that holds no file lock counts as dead once it has written nothing for this long, which is
+# short if its launcher kept a heartbeat.
+SILENT_SECONDS = 3600
 ABANDONED_SECONDS = 7 * 24 * 3600
 
 
@@ -26,7 +29,10 @@ def recover(storage: Storage, root: str, check_lock: Callable[[], None]) -> None
 def complete(storage: Storage, intent: Intent) -> None:
     if intent.receipt != intent.decider:
         storage.put(intent.receipt, encode(intents=[]))
-    storage.delete(intent.remove)
+    if intent.remove:
+        storage.sync([intent.receipt, parent(intent.receipt)])
+        storage.delete(intent.remove)
+        storage.sync(map(parent, intent.remove))
     for folder in set(map(parent, intent.remove)):
         storage.prune(folder, intent.root)
     if intent.marks_success:
@@ -36,13 +42,16 @@ def complete(storage: Storage, intent: Intent) -> None:
 
 def _undo(storage: Storage, intent: Intent, check_lock: Callable[[], None]) -> None:
     # The files go back to staging, because the runner may yet try the commit again.
-    for staged, final in intent.add:
+    def take_back(paths: tuple[str, str]) -> None:
+        staged, final = paths
         if storage.find(final):
             check_lock()
             if storage.find(staged):
                 storage.delete([final])
             else:
                 storage.move(final, staged)
+
+    in_parallel(take_back, intent.add)
     for folder in {parent(final) for _, final in intent.add}:
         storage.prune(folder, intent.root)
     check_lock()
@@ -52,21 +61,29 @@ def _undo(storage: Storage, intent: Intent, check_lock: Callable[[], None]) -> N
 def clear_job(storage: Storage, root: str, job: str) -> None:
     """Deletes the staging and the `.done` of a job that has ended, and has no intent here."""
     storage.delete_tree(record_path(root, job, "staging"))
-    done = record_path(root, job, "done")
+    done, ended = record_path(root, job, "done"), [record_path(root, job, "alive")]
     if (record := decode(storage, done)) and not any(map(storage.find, record["intents"])):
-        storage.delete([done])  # Until now, it decided for the job's other targets.
+        ended.insert(0, done)  # Until now, it decided for the job's other targets.
+    storage.delete(ended)
 
 
 def clear_dead_jobs(storage: Storage, root: str, own_jobs: set[str]) -> None:
     records = dict(storage.children(join(root, RECORDS)))
     storage.delete([file.name for name, file in records.items() if name.endswith(".draft")])
-    kinds = ("staging/", "done", "owner")
+    # In a store, the time of this job's lease is now: the jobs' own clocks need not agree.
+    now = (
+        time.time_ns() if is_local(root) else max((f.modified for f in records.values()), default=0)
+    )
+    kinds = ("staging/", "done", "owner", "alive")
     for job in {name.rpartition(".")[0] for name in records if name.endswith(kinds)} - own_jobs:
         with suppress(OperationalError):  # Such as another user's files. They harm nobody.
             if f"{job}.owner" in records:
                 _clear_if_unlocked(storage, root, job)
-            elif _is_abandoned(storage, root, job):
-                clear_job(storage, root, job)
+                continue
+            since = now - 1e9 * (SILENT_SECONDS if f"{job}.alive" in records else ABANDONED_SECONDS)
+            signs = filter(None, [records.get(f"{job}.alive"), records.get(f"{job}.done")])
+            if not any(file.modified > since for file in signs):
+                _clear_if_idle(storage, root, job, since)
 
 
 def _clear_if_unlocked(storage: Storage, root: str, job: str) -> None:
@@ -79,10 +96,14 @@ def _clear_if_unlocked(storage: Storage, root: str, job: str) -> None:
             lock.abandon()
 
 
-def _is_abandoned(storage: Storage, root: str, job: str) -> bool:
-    staged = (file for _, file in storage.children(record_path(root, job, "staging")))
-    files = filter(None, [*staged, storage.find(record_path(root, job, "done"))])
-    times = [file.modified / 1e9 for file in files]
-    if not times:
-        storage.prune(record_path(root, job, "staging"))
-    return bool(times) and time.time() - max(times) > ABANDONED_SECONDS
+def _clear_if_idle(storage: Storage, root: str, job: str, since: float) -> None:
+    staging = record_path(root, job, "staging")
+    old = []
+    for _, file in storage.walk(staging):
+        if file.modified > since:
+            return
+        old.append(file)
+    if old or not storage.is_folder(staging):
+        clear_job(storage, root, job)
+    else:
+        storage.prune(staging)  # A live job may be about to put its first file there.

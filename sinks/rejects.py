@@ -9,6 +9,7 @@ from headrace.core.errors import DataError
 from headrace.sinks.commit import Changes, commit
 from headrace.sinks.staging import StagedFile, Staging
 from headrace.taps.paths import absolute, join
+from headrace.taps.records import decode, encode
 from headrace.taps.rejects import LOG, RejectFiles
 from headrace.taps.tap import Tap
 
@@ -25,6 +26,20 @@ class RejectFolder:
         if policy.path and (policy.log or policy.action is Action.REDIRECT):
             return RejectFolder(Staging(tap.storage, absolute(policy.path)))
         return None
+
+    def set_aside(self, files: Sequence[StagedFile]) -> None:
+        """Notes the files that count, for the launcher to `publish` if its job succeeds."""
+        listed = [[file.path, file.size, file.ending] for file in files]
+        self.staging.storage.put(self._note, encode(files=listed))
+
+    def publish(self) -> None:
+        if note := decode(self.staging.storage, self._note):
+            files = [StagedFile(path, size, ending=name) for path, size, name in note["files"]]
+            commit([(self, files)])
+
+    @property
+    def _note(self) -> str:
+        return join(self.staging.record("staging"), "judged")
 
     def changes(self, files: Sequence[StagedFile]) -> Changes:
         folder = join(self.staging.root, self.staging.job)

@@ -22,6 +22,7 @@ from headrace.taps.partition_tap import FIELDS_FILE, PartitionTap
 from headrace.taps.paths import base_name, is_data, is_local, is_within, join, parent
 from headrace.taps.storage import Entry, InputFile
 from headrace.taps.tap import Tap
+from headrace.taps.transfers import in_parallel
 
 _FILES_OPENED_EARLY = 20
 _LONGEST_FOLDER_NAME = 255
@@ -94,11 +95,18 @@ class Sink:
                     self._check_removable(path, _data(entries)[:_FILES_OPENED_EARLY])
 
     def _check_kept(self) -> None:
-        if self.tap.mode is SinkMode.KEEP and self.has_data():
+        keeps = self.tap.mode is SinkMode.KEEP
+        if keeps and self.has_data() and not self._has_begun(self._entries(self.tap.path)):
             raise ProgrammingError(
                 f"{self.tap.path} already holds data, which SinkMode.KEEP leaves alone. "
                 "Use SinkMode.REPLACE to overwrite it, or SinkMode.UPDATE to add to it."
             )
+
+    def _has_begun(self, entries: Iterable[Entry]) -> bool:
+        """Whether an earlier window of this job has put files there, and so applied the mode."""
+        own = f"part-{self.staging.job}"
+        names = (base_name(name) for name, _ in entries)
+        return bool(self.staging.window) and any(name.startswith(own) for name in names)
 
     def _folders(self, files: Sequence[StagedFile]) -> tuple[dict[str, list[str]], list[str]]:
         """The folders of each partition written (the first gets the files), and the new names."""
@@ -128,18 +136,22 @@ class Sink:
             entries = list(storage.walk(folder) if replaces else storage.children(folder))
             if acid.is_transactional(dict(entries)):
                 raise acid.write_refusal(folder)
+            if self._has_begun(entries):
+                return []
             if replaces:
                 self._check_removable(folder, _data(entries))
                 replaced += _data(entries)
         return replaced
 
     def _check_removable(self, folder: str, files: Sequence[InputFile]) -> None:
-        for file in files:
+        def check(file: InputFile) -> None:
             if file.size and not self.tap.scheme.recognises(file):
                 raise ProgrammingError(
                     f"{folder} was not replaced: it holds {file.name}, which is not a file of the "
                     "format being written. Check the path, or move the file away."
                 )
+
+        in_parallel(check, files)
         for inner in {parent(file.name) for file in files} if is_local(folder) else ():
             if not is_within(os.path.realpath(inner), os.path.realpath(folder)):
                 raise ProgrammingError(
@@ -152,7 +164,8 @@ class Sink:
         """Names that sort by job, and then in the order of the rows."""
         ordered = sorted(files, key=lambda file: (file.partition, file.position, file.path))
         # One pipeline may be run twice, under one name but never with the same staged files.
-        run = _digest(file.path for file in ordered)[:4]
+        window = self.staging.window
+        run = f"-{window}" if window else _digest(file.path for file in ordered)[:4]
         width = max(5, len(str(len(ordered))))
         paths = {}
         for index, file in enumerate(ordered):

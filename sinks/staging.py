@@ -4,13 +4,13 @@ import logging
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from headrace.core.errors import OperationalError
 from headrace.sinks.recovery import clear_job, recover
-from headrace.taps.locks import FileLock, locked
+from headrace.taps.locks import FileLock, Heartbeat, locked
 from headrace.taps.paths import is_local, join, parent, unique_name
-from headrace.taps.records import RECORDS, record_path
+from headrace.taps.records import RECORDS, decode, record_path
 from headrace.taps.storage import Storage
 
 _LOG = logging.getLogger(__name__)
@@ -35,8 +35,11 @@ class Staging:
     storage: Storage
     root: str
     job: str = field(default_factory=unique_name)
+    window: str = ""  # Names this commit, in a job that makes many.
 
     def record(self, kind: str) -> str:
+        if self.window and kind == "done":  # Out of the way of readers, who list the records.
+            return join(self.record("staging"), f"done/{self.window}")
         return record_path(self.root, self.job, kind)
 
     def new_path(self) -> str:
@@ -63,12 +66,21 @@ class Owner:
     def __init__(self, staging: Staging) -> None:
         self._staging = staging
         self._lock = FileLock(staging.storage, staging.record("owner"))
+        self._heartbeat: Heartbeat | None = None
         self._existing: str | None = None
+        self._is_clear = True
+        self.report: Any = None  # After the end: that of the commit, if it is known to be complete.
 
     def start(self, lock: bool = True) -> None:
         """With `lock`, the end of this process tells other jobs that the folder may be cleared."""
         storage, root = self._staging.storage, self._staging.root
+        self.report = None
+        if not self._is_clear:  # The `.done` of an earlier run would pass for this run's.
+            self._recover()
+            clear_job(storage, root, self._staging.job)
+        self._is_clear = False
         if not is_local(root):
+            self._heartbeat = Heartbeat(storage, self._staging.record("alive")) if lock else None
             return
         self._existing = root
         while not storage.exists(self._existing):
@@ -80,20 +92,32 @@ class Owner:
         """Completes or undoes a broken commit, and clears up, or leaves that to the next job."""
         staging = self._staging
         storage, root = staging.storage, staging.root
+        if self._heartbeat:
+            self._heartbeat.stop()
         try:
-            if storage.find(staging.record("intent")):
-                with locked(storage, root) as check:
-                    recover(storage, root, check)
+            self._recover()
+            self.report = (decode(storage, staging.record("done")) or {}).get("report")
             clear_job(storage, root, staging.job)
         except OperationalError as error:
-            _LOG.warning("%s. The next write to %s will clear up.", error, root)
+            _LOG.warning("%s. A later write to %s will clear up.", error, root)
             self._lock.abandon()
             return
+        self._is_clear = True
         self._lock.release()
         storage.prune(join(root, RECORDS), self._existing)
 
+    def _recover(self) -> None:
+        storage, root = self._staging.storage, self._staging.root
+        if storage.find(self._staging.record("intent")):
+            with locked(storage, root) as check:
+                recover(storage, root, check)
+
     def __enter__(self) -> Staging:
-        self.start()
+        try:
+            self.start()
+        except BaseException:
+            self.end()
+            raise
         return self._staging
 
     def __exit__(self, *error: object) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from headrace.core.errors import NotSupportedError, OperationalError
-from headrace.taps.paths import join
+from headrace.taps.paths import is_within, join
 from headrace.taps.storage import Storage
 
 RECORDS = "_headrace"
@@ -34,7 +34,8 @@ class Intent:
     @property
     def receipt(self) -> str:
         """This target's own `.done`, which outlasts the loss of the deciding folder."""
-        return record_path(self.root, self.job, "done")
+        is_of_window = is_within(self.decider, record_path(self.root, self.job, "staging"))
+        return self.decider if is_of_window else record_path(self.root, self.job, "done")
 
     def is_committed(self, storage: Storage) -> bool:
         return any(storage.find(path) for path in dict.fromkeys([self.receipt, self.decider]))

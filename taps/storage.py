@@ -129,13 +129,15 @@ class Storage:
 
     def get(self, path: str) -> bytes | None:
         """The whole of a small file, or None if it is not there."""
-        try:
+
+        def read() -> bytes:
             with guarded("read", path), self.open(path) as stream:
                 return stream.read()
+
+        try:
+            return read()
         except OperationalError:
-            if self.find(path):
-                raise
-            return None
+            return read() if self.find(path) else None  # It may have appeared just now.
 
     def create(self, path: str) -> BinaryIO:
         with guarded("write", path):
@@ -189,6 +191,7 @@ class Storage:
         """Waits until files and folders are on their disk. Other stores answer only after that."""
 
         def sync(path: str) -> None:
+            self.check_reach(path)
             with guarded("save", path):
                 _DISK.sync(path)
 

@@ -130,9 +130,14 @@ def assigned(
 
 
 def write(session: Session, plan: Plan, target: Hfs | PartitionTap, control: Control) -> Written:
-    (written,) = session.runner.run(
-        lambda pipeline: pipeline | RunPlan(plan) | Write(target), session.settings, control
-    )
+    writing = Write(target)
+    try:
+        (written,) = session.runner.run(
+            lambda pipeline: pipeline | RunPlan(plan) | writing, session.settings, control
+        )
+    except Error:
+        if not (written := writing.committed):  # Else an error would invite a rerun, and doubles.
+            raise
     return written
 
 

@@ -181,7 +181,7 @@ def test_overlapping_sinks_are_refused(new_pipeline, tmp_path):
         {"a": rows, "b": rows} | WriteTogether({"a": orc(tmp_path), "b": orc(tmp_path / "b")})
 
 
-def test_windowed_input_is_refused(new_pipeline, tmp_path):
+def test_windowed_input_is_not_written_together(new_pipeline, tmp_path):
     rows = source(new_pipeline(), [batch([1])]) | beam.WindowInto(beam.window.FixedWindows(60))
     with pytest.raises(NotSupportedError, match="global window"):
-        rows | Write(orc(tmp_path))
+        {"a": rows} | WriteTogether({"a": orc(tmp_path)})

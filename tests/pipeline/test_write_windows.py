@@ -1,0 +1,155 @@
+from collections import Counter
+
+import apache_beam as beam
+import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.testing import test_stream
+from apache_beam.transforms.window import FixedWindows, SlidingWindows, TimestampedValue
+
+from headrace import (
+    Csv,
+    DataError,
+    FromRows,
+    Hfs,
+    Json,
+    NotSupportedError,
+    PartitionTap,
+    ProgrammingError,
+    Read,
+    SinkMode,
+    ToRows,
+    Write,
+)
+from headrace.pipeline import write_windows
+from headrace.sinks import partitioned
+from support.pipelines import collected
+
+FIELDS = "id int, kind string"
+
+
+def events(*steps):
+    """A list stands for rows, whose ids are their times. A number moves the watermark."""
+    stream = test_stream.TestStream()
+    for step in steps:
+        if isinstance(step, list):
+            stream.add_elements([TimestampedValue((n, "ab"[n % 2]), n) for n in step])
+        else:
+            stream.advance_watermark_to(step)
+    return stream.advance_watermark_to_infinity()
+
+
+def streaming():
+    return beam.Pipeline("BundleBasedDirectRunner", PipelineOptions(["--streaming"]))
+
+
+def run(stream, tap, windows=None, lateness=0):
+    with streaming() as p:
+        windowing = beam.WindowInto(windows or FixedWindows(10), allowed_lateness=lateness)
+        _ = p | stream | windowing | FromRows(FIELDS) | Write(tap)
+
+
+def json_tap(path, mode=SinkMode.KEEP):
+    return Hfs(Json(FIELDS), path, mode)
+
+
+def ids_by_file(path):
+    files = json_tap(path).files()
+    return [sorted(Hfs(Json("id int"), f.name).read()["id"].to_pylist()) for f in files]
+
+
+def test_each_window_is_one_commit_of_one_file(tmp_path):
+    with streaming() as p:
+        stream = events([1], [2, 11], 5, [3], 10, [25], [12], 30)
+        rows = p | stream | beam.WindowInto(FixedWindows(10)) | FromRows(FIELDS)
+        written = collected(rows | Write(json_tap(tmp_path / "out")), tmp_path)
+    assert ids_by_file(tmp_path / "out") == [[1, 2, 3], [11, 12], [25]]
+    assert sorted(each.rows for each in written()) == [1, 2, 3]
+    assert not (tmp_path / "out/_headrace").exists()
+
+
+def test_a_window_shows_while_the_stream_goes_on(tmp_path):
+    out = tmp_path / "out"
+
+    def fail_at_25(row):
+        if row[0] == 25:
+            raise ValueError("the stream broke")
+        return row
+
+    with pytest.raises(Exception, match="the stream broke"), streaming() as p:
+        rows = p | events([1, 11], [2], 15, [12], [13], [14], [25]) | beam.Map(fail_at_25)
+        _ = rows | beam.WindowInto(FixedWindows(10)) | FromRows(FIELDS) | Write(json_tap(out))
+    assert ids_by_file(out) == [[1, 2]]
+
+
+@pytest.mark.parametrize(("lateness", "files"), [(0, [[1], [2]]), (20, [[1, 2]])])
+def test_late_rows_are_waited_for_or_else_committed_on_their_own(tmp_path, lateness, files):
+    run(events([1], 15, 16, [2], 40), json_tap(tmp_path), lateness=lateness)
+    assert ids_by_file(tmp_path) == files
+
+
+def test_a_repeated_commit_adds_nothing(tmp_path, monkeypatch):
+    commit, attempts = write_windows.commit, Counter()
+
+    def fail_after_the_first(parts):
+        commit(parts)
+        attempts[window := parts[0][0].staging.window] += 1
+        if attempts[window] == 1:
+            raise ConnectionError("the worker was lost")
+
+    monkeypatch.setattr(write_windows, "commit", fail_after_the_first)
+    run(events([1, 2], 10, [11]), json_tap(tmp_path, SinkMode.UPDATE))
+    assert list(attempts.values()) == [2, 2]
+    assert ids_by_file(tmp_path) == [[1, 2], [11]]
+
+
+@pytest.mark.parametrize(("mode", "kept"), [(SinkMode.UPDATE, [[7]]), (SinkMode.REPLACE, [])])
+def test_the_mode_is_about_what_was_there_before_the_job(tmp_path, mode, kept):
+    run(events([7]), json_tap(tmp_path))
+    with pytest.raises(ProgrammingError, match="already holds data"):
+        run(events([1]), json_tap(tmp_path))
+    run(events([1], 10, [11], 20, [21]), json_tap(tmp_path, mode))
+    assert ids_by_file(tmp_path) == [*kept, [1], [11], [21]]
+
+
+@pytest.mark.parametrize("buffer_bytes", [partitioned.BUFFER_BYTES, 8])
+def test_a_partition_is_replaced_by_its_first_window(tmp_path, monkeypatch, buffer_bytes):
+    monkeypatch.setattr(partitioned, "BUFFER_BYTES", buffer_bytes)
+    tap = PartitionTap(Hfs(Json("id int"), tmp_path, SinkMode.REPLACE), "kind string")
+    run(events([6, 7]), tap)
+    run(events([2], 10, [12, 14]), tap)
+    assert ids_by_file(tmp_path / "kind=a") == [[2], [12, 14]]
+    assert ids_by_file(tmp_path / "kind=b") == [[7]]
+
+
+def test_a_row_is_written_for_each_of_its_windows(tmp_path):
+    run(events([1, 6]), json_tap(tmp_path), SlidingWindows(10, 5))
+    assert ids_by_file(tmp_path) == [[1], [1, 6], [6]]
+
+
+def test_an_endless_global_window_is_refused(tmp_path):
+    with pytest.raises(NotSupportedError, match="WindowInto"):
+        streaming() | events([1]) | FromRows(FIELDS) | Write(json_tap(tmp_path))
+
+
+def windowed_load(pipeline, tmp_path, **options):
+    (tmp_path / "in.csv").write_text("id,kind\n1,a\nno,b\n11,c\n")
+    source = Hfs(Csv(FIELDS, bad_record_path=tmp_path / "bad", **options), tmp_path / "in.csv")
+    rows = pipeline | Read(source) | ToRows() | beam.Map(lambda r: TimestampedValue(r, r.id or 0))
+    rows | beam.WindowInto(FixedWindows(10)) | FromRows(FIELDS) | Write(json_tap(tmp_path / "out"))
+    pipeline.run()
+
+
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_bounded_windows(new_pipeline, tmp_path, repeats):
+    pipeline = new_pipeline(f"--direct_runner_bundle_repeat={repeats}")
+    windowed_load(pipeline, tmp_path, bad_records_action="redirect")
+    assert ids_by_file(tmp_path / "out") == [[1], [11]]
+    assert [path.read_text() for path in tmp_path.glob("bad/*/*")] == ["id,kind\nno,b\n"]
+    with pytest.raises(ProgrammingError, match="runs once"):
+        pipeline.run()
+
+
+def test_no_window_is_committed_if_a_scan_fails(new_pipeline, tmp_path):
+    with pytest.raises(DataError, match="line 3"):
+        windowed_load(new_pipeline(), tmp_path, bad_records_logger_enable=True)
+    assert not (tmp_path / "out").exists()
