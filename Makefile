@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+RUNNERS ?= .runners
 FOLDERS := api core pipeline schemes sinks sql taps
 
 # A strict editable install links each source file, so it is made again when the list changes.
@@ -8,7 +9,8 @@ LINKED := $(VENV)/linked-$(firstword $(shell find $(FOLDERS) -name '*.py' | sort
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 EDITABLE := --config-settings editable_mode=strict --editable
 
-.PHONY: demo test lint test-spark bench clean
+.PHONY: demo test lint test-spark test-hive test-hive-short test-runners test-runners-short \
+	bench clean
 
 demo: $(LINKED)
 	$(BIN)/python examples/daily_report.py
@@ -29,8 +31,30 @@ test-spark: $(VENV)/extra-test $(VENV)/extra-bench $(LINKED)
 bench: $(VENV)/extra-bench $(LINKED)
 	$(BIN)/python benchmarks/tpch.py
 
+# These two need Java and Maven, for real metastores, Beeline and the JDBC driver.
+HIVE := $(VENV)/extra-test $(VENV)/extra-hive $(VENV)/extra-bench $(LINKED) .hive/metastore-3/fetched
+
+test-hive: $(HIVE) .hive/metastore-4/fetched
+	$(BIN)/pytest -m hive
+
+test-hive-short: $(HIVE)
+	$(BIN)/pytest -m hive tests/taps/catalog/metastore -k hive3
+	$(BIN)/pytest -m hive tests/api/server/test_jdbc.py -k 'not beeline and not hive_4'
+
+# These two need Linux, Java, Maven and Go.
+ON_RUNNERS = RUNNERS=$(RUNNERS) $(BIN)/python tests/runners/loopback_only.py \
+	$(BIN)/pytest -m runners tests/runners
+FETCHED := $(BIN)/tpchgen-cli $(RUNNERS)/prism $(RUNNERS)/flink/fetched
+
+test-runners: $(VENV)/extra-test $(LINKED) $(FETCHED) $(RUNNERS)/container $(RUNNERS)/workers/ready
+	$(ON_RUNNERS)
+
+test-runners-short: $(VENV)/extra-test $(LINKED)
+	$(MAKE) --jobs $(FETCHED)
+	$(ON_RUNNERS) -k 'daily_report or q03 or not flink and (acid_read or load_with or own_error)'
+
 clean:
-	rm -rf $(VENV) build out *.egg-info
+	rm -rf $(VENV) $(RUNNERS) .hive build out *.egg-info
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -43,3 +67,36 @@ $(LINKED): setup.cfg | $(BIN)/pip
 	$(PIP) $(EDITABLE) .
 	rm -f $(VENV)/linked-*
 	touch $@
+
+$(BIN)/tpchgen-cli: | $(BIN)/pip
+	$(PIP) tpchgen-cli
+
+.hive/metastore-%/fetched: tests/support/metastore/pom.xml
+	mvn --batch-mode --quiet --file $< --activate-profiles $* validate
+	touch $@
+
+GO_INSTALL = GOBIN=$(abspath $(RUNNERS)) go install github.com/apache/beam/sdks/v2/$(1)@v2.78.0
+
+$(RUNNERS)/prism:
+	$(call GO_INSTALL,go/cmd/prism)
+
+# The program that starts a Python worker in Beam's container images.
+$(RUNNERS)/container:
+	$(call GO_INSTALL,python/container)
+
+$(RUNNERS)/flink/fetched: tests/runners/pom.xml
+	rm -rf $(@D)
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory=$(abspath $(@D))
+	touch $@
+
+# headrace's dependencies without headrace, which these workers must get from the job.
+$(RUNNERS)/workers/ready: setup.cfg | $(RUNNERS)/wheel
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check $(RUNNERS)/wheel/*.whl
+	$(@D)/bin/pip uninstall --quiet --yes headrace
+	touch $@
+
+.PHONY: $(RUNNERS)/wheel
+$(RUNNERS)/wheel: | $(BIN)/pip
+	rm -rf $@ build/lib
+	$(BIN)/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir $@ .

@@ -1,6 +1,5 @@
 """PCollections of Arrow batches. Their fields ride on the element type."""
 
-from functools import cache
 from typing import Any
 
 import apache_beam as beam
@@ -14,6 +13,7 @@ from headrace.pipeline.row_types import row_fields
 _POSITION = b"headrace.position"
 # Beam sends an element in one protobuf message, which holds under 2 GiB with all its wrapping.
 _MOST_ELEMENT_BYTES = 2000 * MIB
+_TYPES: dict[Fields, type] = {}
 
 
 def write_stream(sink: pa.NativeFile, batch: pa.RecordBatch) -> None:
@@ -49,15 +49,16 @@ class BatchCoder(beam.coders.Coder):
         return pa.RecordBatch
 
 
-@cache
 def batch_type(fields: Fields) -> type:
     """The element type of batches with these fields.
 
     Of the kinds of hint that Beam has, only a class survives `Flatten` and `Reshuffle`.
     """
-    hint = type("Batch", (pa.RecordBatch,), {"headrace_fields": fields})
-    beam.coders.registry.register_coder(hint, BatchCoder)
-    return hint
+    if fields not in _TYPES:
+        hint = type("Batch", (pa.RecordBatch,), {"headrace_fields": fields})
+        beam.coders.registry.register_coder(hint, BatchCoder)
+        _TYPES.setdefault(fields, hint)  # Threads that get here together must agree on one.
+    return _TYPES[fields]
 
 
 def typed(collection: beam.PCollection, element_type: Any) -> beam.PCollection:

@@ -1,0 +1,149 @@
+"""Results, errors and cleanup on Prism and Flink."""
+
+import runpy
+import sys
+import threading
+from pathlib import Path
+
+import apache_beam as beam
+import pytest
+from apache_beam.metrics.metric import Lineage
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability import portable_runner
+from apache_beam.runners.portability.flink_runner import FlinkRunner
+from pyarrow import orc
+
+import headrace
+from headrace import Csv, Hfs, OrcFile, Read, SinkMode, Sql, Write
+from headrace.core.errors import CancelledError, DataError
+from headrace.core.settings import Settings
+from headrace.pipeline.runner import Control, Runner
+from headrace.sql.binding import bind
+from support import acid
+from support.pipelines import orc_tap
+
+pytestmark = pytest.mark.runners
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SPREAD = ["--headrace_buckets=3", "--headrace_broadcast_bytes=0"]
+
+
+@pytest.fixture(params=["default", "flink"])
+def pipeline(request):
+    return beam.Pipeline(options=PipelineOptions(request.getfixturevalue(request.param) + SPREAD))
+
+
+def files_in(folder):
+    return {str(each.relative_to(folder)) for each in folder.rglob("*") if each.is_file()}
+
+
+@pytest.mark.parametrize("example", ["daily_report", "acid_export", "fix_rejects"])
+def test_an_example_prints_the_same_as_on_the_embedded_runner(
+    flags, example, tmp_path, monkeypatch, capsys
+):
+    def printed(folder):
+        folder.mkdir()
+        monkeypatch.chdir(folder)
+        runpy.run_path(str(EXAMPLES / f"{example}.py"), run_name="__main__")
+        # How many files a write makes is the runner's choice.
+        return [line for line in capsys.readouterr().out.splitlines() if "files=" not in line]
+
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr(sys, "argv", [example])
+    expected, start, started = printed(tmp_path / "embedded"), beam.Pipeline.__init__, []
+
+    def on_the_runner(self, *_, **__):
+        started.append(self)
+        start(self, options=PipelineOptions(flags))
+
+    monkeypatch.setattr(beam.Pipeline, "__init__", on_the_runner)
+    assert printed(tmp_path / "real") == expected != []
+    assert isinstance(started[0].result, portable_runner.PipelineResult)
+
+
+def test_an_acid_read_with_its_metrics(pipeline, tmp_path, scratch):
+    table, out = tmp_path / "table", tmp_path / "out"
+    acid.write_events(table / "delta_1_1_0/bucket_00000", acid.inserts(1, range(3000)))
+    acid.write_events(
+        table / "delete_delta_2_2_0/bucket_00000", acid.deletes(2, 1, range(0, 3000, 2))
+    )
+    query = Sql("SELECT DISTINCT id FROM t", t=Hfs(OrcFile.source().build(), table))
+    with pipeline:
+        pipeline | query | Write(Hfs(OrcFile.sink().build(), out))
+
+    assert isinstance(pipeline.result, portable_runner.PipelineResult)
+    ids = [n for file in out.glob("part-*") for n in orc.read_table(file)["id"].to_pylist()]
+    assert sorted(ids) == list(range(1, 3000, 2))
+    assert [name for name in files_in(out) if not name.startswith("part-")] == ["_SUCCESS"]
+    assert scratch() == []
+
+    metrics = pipeline.result.metrics()
+    counters = {each.key.metric.name: each.result for each in metrics.query()["counters"]}
+    assert (counters["rows_read"], counters["rows_written"]) == (3000, 1500)
+    if isinstance(pipeline.runner, FlinkRunner):  # Prism drops lineage.
+        tries = {
+            each.key.metric.name: ["".join(parts[:-1]) for parts in each.result.flattened()]
+            for each in metrics.query()["bounded_tries"]
+        }
+        assert tries[Lineage.SOURCE] == [f"filesystem:localhost.{table}"]
+        assert tries[Lineage.SINK] == [f"filesystem:localhost.{out}"]
+
+
+def test_a_load_with_rejects(flags, tmp_path, scratch):
+    lines = [f"{n},{'x' if n % 100 == 7 else n},{n % 3}\n" for n in range(1000)]
+    (tmp_path / "drop.csv").write_text("id,n,day\n" + "".join(lines))
+    with headrace.connect(tmp_path / "warehouse", [*flags, "--headrace_split_bytes=3000"]) as db:
+        cursor = db.cursor()
+        cursor.execute("CREATE TABLE t (id int, n int) PARTITIONED BY (day int) STORED AS ORC")
+        cursor.execute(
+            "LOAD DATA INPATH ? INTO TABLE t"
+            " OPTIONS ('BAD_RECORDS_ACTION' = 'REDIRECT', 'BAD_RECORD_PATH' = ?)",
+            [str(tmp_path / "drop.csv"), str(tmp_path / "rejects")],
+        )
+        assert cursor.fetchone()[:2] == (990, 10)
+        rows = cursor.execute("SELECT id, n, day FROM t ORDER BY id DESC").fetchall()
+    assert rows == [(n, n, n % 3) for n in range(999, -1, -1) if n % 100 != 7]
+    (rejects,) = (tmp_path / "rejects").glob("*/*.csv")
+    assert rejects.read_text() == "id,n,day\n" + "".join(lines[7::100])
+    assert scratch() == []
+
+
+def test_a_failure_is_our_own_error_and_leaves_the_old_output(pipeline, tmp_path, scratch):
+    (tmp_path / "drop.csv").write_text("n\n1\ntwo\n3\n")
+    orc_tap(tmp_path / "out", n=[7])
+    target = Hfs(OrcFile.sink().build(), tmp_path / "out", SinkMode.REPLACE)
+    with pytest.raises(DataError, match=r"drop\.csv, line 3") as raised, pipeline:
+        pipeline | Read(Hfs(Csv("n bigint"), tmp_path / "drop.csv")) | Write(target)
+    assert "Traceback" not in str(raised.value)
+    assert files_in(tmp_path / "out") == {"0.orc"}
+    assert scratch() == []
+
+
+def test_cancel_ends_a_running_query(flags, tmp_path, scratch):
+    numbers = orc_tap(tmp_path / "t", n=range(20_000)).resolved()
+    endless = bind("SELECT max(a.n * b.n + c.n) FROM t a, t b, t c", lambda _: numbers)
+    control, ended = Control(), threading.Event()
+
+    def cancel_once_it_reads():
+        while not control.progress()[1] and not ended.wait(0.1):
+            pass
+        control.cancel()
+
+    threading.Thread(target=cancel_once_it_reads).start()
+    try:
+        with pytest.raises(CancelledError):
+            Runner(flags).query(endless, Settings(), control)
+    finally:
+        ended.set()
+    assert scratch() == []
+
+
+def test_a_connection_starts_one_flink_for_all_its_statements(flink_jar, tmp_path):
+    java, starts = tmp_path / "java", tmp_path / "starts"
+    java.write_text(f'#!/bin/sh\necho >> "{starts}"\nexec java -XX:TieredStopAtLevel=1 "$@"\n')
+    java.chmod(0o755)
+    flags = ["--runner=FlinkRunner", f"--flink_job_server_jar={flink_jar}", "--parallelism=2"]
+    with headrace.connect(tmp_path / "w", [*flags, f"--job_server_java_launcher={java}"]) as db:
+        cursor = db.cursor()
+        cursor.execute("CREATE TABLE t STORED AS ORC AS SELECT 6 AS n")
+        assert cursor.execute("SELECT n * 7 FROM t").fetchall() == [(42,)]
+    assert starts.read_text() == "\n"
