@@ -1,14 +1,15 @@
 """Completes or undoes commits under the folder's lock, and clears what ended jobs left."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import chain
 
 from headrace.core.errors import OperationalError
 from headrace.taps.locks import FileLock
 from headrace.taps.paths import is_local, join, parent
 from headrace.taps.records import RECORDS, Intent, decode, encode, intents, record_path
-from headrace.taps.storage import Storage
+from headrace.taps.storage import InputFile, Storage
 from headrace.taps.transfers import in_parallel
 
 # A job that holds no file lock counts as dead once it has written nothing for this long, which is
@@ -82,8 +83,7 @@ def clear_dead_jobs(storage: Storage, root: str, own_jobs: set[str]) -> None:
                 continue
             since = now - 1e9 * (SILENT_SECONDS if f"{job}.alive" in records else ABANDONED_SECONDS)
             signs = filter(None, [records.get(f"{job}.alive"), records.get(f"{job}.done")])
-            if not any(file.modified > since for file in signs):
-                _clear_if_idle(storage, root, job, since)
+            _clear_if_idle(storage, root, job, signs, since)
 
 
 def _clear_if_unlocked(storage: Storage, root: str, job: str) -> None:
@@ -96,14 +96,15 @@ def _clear_if_unlocked(storage: Storage, root: str, job: str) -> None:
             lock.abandon()
 
 
-def _clear_if_idle(storage: Storage, root: str, job: str, since: float) -> None:
-    staging = record_path(root, job, "staging")
-    old = []
-    for _, file in storage.walk(staging):
+def _clear_if_idle(
+    storage: Storage, root: str, job: str, signs: Iterable[InputFile], since: float
+) -> None:
+    staging, is_known = record_path(root, job, "staging"), False
+    for file in chain(signs, (file for name, file in storage.walk(staging) if name[-1] != "/")):
         if file.modified > since:
             return
-        old.append(file)
-    if old or not storage.is_folder(staging):
+        is_known = True
+    if is_known:
         clear_job(storage, root, job)
     else:
         storage.prune(staging)  # A live job may be about to put its first file there.

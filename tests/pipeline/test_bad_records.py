@@ -58,6 +58,13 @@ def test_with_no_write_the_scan_publishes_its_rejects(new_pipeline, dirty, tmp_p
     assert saved(tmp_path, ".json") == REDIRECTED
 
 
+def test_a_job_that_fails_after_its_scan_publishes_no_rejects(new_pipeline, dirty, tmp_path):
+    with pytest.raises(ZeroDivisionError), new_pipeline() as pipeline:
+        rows = pipeline | Read(dirty()) | beam.combiners.Count.Globally() | beam.Reshuffle()
+        rows | beam.Map(lambda count: count / 0)
+    assert not (tmp_path / "bad").exists()
+
+
 def test_two_writes_of_one_scan_publish_its_rejects_once(new_pipeline, dirty, tmp_path):
     with new_pipeline() as pipeline:
         rows = pipeline | Read(dirty())

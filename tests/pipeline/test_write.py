@@ -21,6 +21,7 @@ from headrace import (
     Write,
 )
 from headrace.core.fields import Fields
+from headrace.pipeline import write_fns
 from headrace.pipeline.batches import batch_type, positioned, typed
 from headrace.pipeline.write import WriteTogether, Written
 from headrace.sinks import partitioned
@@ -185,3 +186,22 @@ def test_windowed_input_is_not_written_together(new_pipeline, tmp_path):
     rows = source(new_pipeline(), [batch([1])]) | beam.WindowInto(beam.window.FixedWindows(60))
     with pytest.raises(NotSupportedError, match="global window"):
         {"a": rows} | WriteTogether({"a": orc(tmp_path)})
+
+
+def test_a_large_partition_of_small_pieces_is_shared(new_pipeline, tmp_path, monkeypatch):
+    monkeypatch.setattr(write_fns, "SHARE_BYTES", 1000)
+    monkeypatch.setattr(partitioned, "BUFFER_BYTES", 100)
+    monkeypatch.setattr(partitioned, "_OPEN_FILES", 1)
+    batches = [batch(range(n, n + 10), ["a"] * 10) for n in range(0, 400, 10)] + [batch([400])]
+    with new_pipeline() as pipeline:
+        source(pipeline, batches) | Write(PartitionTap(orc(tmp_path), "k string"))
+    assert 1 < len(os.listdir(tmp_path / "k=a")) <= 4
+    assert len(os.listdir(tmp_path / "k=k")) == 1
+    assert sorted(ids_in(tmp_path)) == list(range(401))
+
+
+def test_a_write_tells_of_its_commit_when_a_later_step_fails(new_pipeline, tmp_path):
+    write = Write(orc(tmp_path))
+    with pytest.raises(ZeroDivisionError), new_pipeline() as pipeline:
+        source(pipeline, [batch([1, 2])]) | write | beam.Map(lambda written: written.rows / 0)
+    assert write.committed == Written(2, 1, 0, 0)

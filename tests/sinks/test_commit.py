@@ -16,8 +16,10 @@ from headrace.sinks.commit import commit
 from headrace.sinks.sink import Sink
 from headrace.sinks.staging import Owner
 from headrace.taps import locks
+from headrace.taps.local_disk import LocalDisk
 from support.stores import MemoryStore, intercepted
 from support.targets import (
+    SIMULATED,
     STORAGE,
     lines_tap,
     put_all,
@@ -83,6 +85,7 @@ def assert_plain(root, lines):
 
 
 @pytest.mark.parametrize("kind", ["error", "answer lost", "death"])
+@pytest.mark.parametrize("new_root", SIMULATED, indirect=True)
 def test_a_failure_at_any_operation_leaves_the_old_rows_or_the_new(new_root, kind, monkeypatch):
     monkeypatch.setattr(locks.time, "sleep", lambda _: let_leases_lapse())
     seen = set()
@@ -109,6 +112,7 @@ def test_a_failure_at_any_operation_leaves_the_old_rows_or_the_new(new_root, kin
     assert seen == {False, True}
 
 
+@pytest.mark.parametrize("new_root", SIMULATED, indirect=True)
 def test_a_commit_that_failed_anywhere_can_be_tried_again(new_root, monkeypatch):
     monkeypatch.setattr(locks.time, "sleep", lambda _: let_leases_lapse())
     for at in itertools.count(1):
@@ -124,6 +128,7 @@ def test_a_commit_that_failed_anywhere_can_be_tried_again(new_root, monkeypatch)
             break
 
 
+@pytest.mark.parametrize("new_root", SIMULATED, indirect=True)
 def test_a_reader_sees_no_mixture_at_any_step_of_a_commit(new_root):
     roots, states = two_targets(new_root), []
 
@@ -136,6 +141,7 @@ def test_a_reader_sees_no_mixture_at_any_step_of_a_commit(new_root):
     assert [state for state, _ in itertools.groupby(states)] == [BEFORE, AFTER]
 
 
+@pytest.mark.parametrize("new_root", SIMULATED, indirect=True)
 def test_a_whole_commit_may_pass_at_any_step_of_a_listing(new_root):
     for at in itertools.count(1):
         root = new_root()
@@ -302,3 +308,17 @@ def test_a_record_that_is_not_understood_stops_readers_and_writers(new_root, rec
         read_lines(root)
     with pytest.raises(error, match=words):
         write_lines(lines_tap(root, SinkMode.UPDATE), NEW)
+
+
+def test_an_overwrite_is_on_the_disk_before_the_old_files_go(tmp_path, monkeypatch):
+    root, synced = str(tmp_path), {}
+    write_lines(lines_tap(root), OLD)
+    old = [file.name for file in lines_tap(root).files()]
+
+    def note(_, path):
+        synced.setdefault(path, all(map(os.path.exists, old)))
+
+    monkeypatch.setattr(LocalDisk, "sync", note)
+    write_lines(lines_tap(root, SinkMode.REPLACE), NEW)
+    (done,) = (path for path in synced if path.endswith(".done"))
+    assert all(synced[path] for path in [root, done, *(f.name for f in lines_tap(root).files())])

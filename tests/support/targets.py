@@ -18,11 +18,16 @@ STORAGE = Storage()
 LINE = Fields("line string")
 
 
-@pytest.fixture(params=["disk", "bucket"])
+SIMULATED = ["disk", "bucket"]  # Those whose operations and clock a test can get hold of.
+SERVED = [pytest.param(name, marks=pytest.mark.stores) for name in ("s3", "hdfs")]
+
+
+@pytest.fixture(params=[*SIMULATED, *SERVED])
 def new_root(request, tmp_path):
-    """Gives a new path each time, on a disk or in a bucket."""
+    """Gives a new path each time, in each kind of store."""
     MemoryStore.objects.clear()
-    base = str(tmp_path) if request.param == "disk" else "memory://bucket"
+    base = {"disk": str(tmp_path), "bucket": "memory://bucket"}.get(request.param)
+    base = base or request.getfixturevalue(request.param)
     numbers = itertools.count()
     return lambda: f"{base}/t{next(numbers)}"
 
@@ -59,6 +64,8 @@ def put_all(root, files):
 def stored_names(root):
     """Everything below a folder, hidden or not."""
     for name, file in STORAGE.children(root):
+        if name.endswith("/") and not STORAGE.is_folder(file.name[:-1]):
+            continue  # SeaweedFS lists a folder for a while after its last object has gone.
         yield name
         if name.endswith("/"):
             yield from (name + inner for inner in stored_names(file.name[:-1]))

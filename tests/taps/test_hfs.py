@@ -7,7 +7,7 @@ from headrace.core.settings import Settings
 from headrace.schemes.scheme import Request
 from headrace.taps.folders import SAMPLED_ENTRIES
 from support.stores import MemoryStore
-from support.targets import LINE, STORAGE, lines_tap, put_all, read_lines
+from support.targets import LINE, STORAGE, lines_tap, put_all, read_lines, stored_names
 
 TREE = ["a.txt", "b.log", "d1/a.txt", "d1/e/a.txt", "d2/b.log", "x[1]/a.txt", "x1/a.txt"]
 HIDDEN = ["_SUCCESS", ".a.txt.crc", "_tmp/a.txt", "d1/.staging/a.txt", "d1/_a.txt"]
@@ -103,7 +103,7 @@ def test_read_saves_rejects_in_a_new_folder_each_time(new_root):
     tap = Hfs(Json("a int", bad_records_action="redirect", bad_record_path=bad), source)
     assert tap.read()["a"].to_pylist() == tap.read()["a"].to_pylist() == [1, 2]
     assert sorted(read_lines(bad)) == ["again", "again", "oops", "oops"]
-    assert len(list(STORAGE.children(bad))) == 2
+    assert sum(name.endswith("/") for name in stored_names(bad)) == 2
 
 
 def test_read_gives_the_verdict_and_keeps_only_the_log_if_it_fails(new_root):

@@ -93,10 +93,10 @@ def test_an_input_that_changes_or_vanishes_is_an_error(new_root):
         assert stream.read() == b"ne"
     STORAGE.put(path, b"other")
     with pytest.raises(OperationalError, match="was changed"):
-        file.open()
+        file.open().read()
     STORAGE.delete([path])
     with pytest.raises(OperationalError, match="was removed"):
-        file.open()
+        file.open().read()
 
 
 def test_local_files_open_natively(tmp_path):

@@ -1,0 +1,55 @@
+import pytest
+
+from headrace import Hfs, ProgrammingError, TextLine
+from headrace.taps import hdfs as hdfs_client
+from support.faults import connected
+from support.targets import STORAGE, lines_tap, read_lines, stored_names, write_lines
+
+pytestmark = pytest.mark.stores
+
+
+@pytest.mark.parametrize("store", ["disk", "s3", "hdfs"])
+def test_tables_rejects_and_results_lie_where_hadoop_would_spell_it(request, tmp_path, store):
+    base = request.getfixturevalue(store)
+    spelled = {"disk": f"file://{base}", "s3": base.replace("s3:", "s3a:")}.get(store, base)
+    STORAGE.put(f"{base}/drop.csv", "id,k\n1,a/b é+%\nno,c\n2,c\n".encode())
+    with connected(tmp_path / "warehouse", spelled) as connection:
+        connection.executescript(f"""
+            CREATE TABLE t (id int) PARTITIONED BY (k string) STORED AS ORC LOCATION '{spelled}/t';
+            LOAD DATA INPATH '{spelled}/drop.csv' INTO TABLE t
+            OPTIONS ('BAD_RECORDS_ACTION'='REDIRECT', 'BAD_RECORD_PATH'='{spelled}/bad');
+            CREATE TABLE u STORED AS PARQUET LOCATION '{spelled}/u' AS SELECT * FROM t;
+            INSERT OVERWRITE TABLE t PARTITION (k='c') SELECT id + 10 FROM u;
+            CREATE TABLE j (id int) USING json LOCATION '{spelled}/j';
+            INSERT INTO j SELECT id FROM t;
+            TRUNCATE TABLE j;
+        """)
+        cursor = connection.execute("SELECT * FROM t ORDER BY id")
+        assert any(name.endswith("/") for name in stored_names(f"{base}/scratch"))
+        assert cursor.fetchall() == [(1, "a/b é+%"), (11, "c"), (12, "c")]
+        assert connection.execute("SELECT count(*) FROM j").fetchall() == [(0,)]
+        assert read_lines(f"{base}/bad") == ["id,k\nno,c"]
+        assert STORAGE.is_folder(f"{base}/t/k=a%2Fb é+%25")
+    left = [name for name in stored_names(base) if not name.endswith("/")]
+    assert not [name for name in left if "_headrace" in name or name.startswith("scratch")]
+
+
+def test_another_client_of_webhdfs_sees_the_same_files(hdfs):
+    from hdfs import InsecureClient
+
+    other = InsecureClient(f"http://127.0.0.1:{hdfs_client._USUAL_PORT}", user="test")
+    other.write("/user/test/in/a.txt", b"theirs\n")
+    assert read_lines(f"{hdfs}/in") == ["theirs"]
+    write_lines(lines_tap(f"{hdfs}/out"), ["ours"])
+    _, name = other.list("/user/test/out")
+    with other.read(f"/user/test/out/{name}") as stream:
+        assert stream.read() == b"ours\n"
+
+
+@pytest.mark.parametrize("start", ["hdfs://", "hdfs:", "hdfs://nameservice"])
+def test_options_name_the_host_of_hdfs(hdfs, start):
+    write_lines(lines_tap(hdfs), ["row"])
+    options = {"hdfs_host": "127.0.0.1", "hdfs_port": hdfs_client._USUAL_PORT}
+    assert Hfs(TextLine(), f"{start}/user/test", options=options).read().num_rows == 1
+    with pytest.raises(ProgrammingError, match="names no host"):
+        read_lines("hdfs:///user/test")
