@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-import apache_beam as beam
 from apache_beam.internal.cloudpickle import cloudpickle
 
 from headrace.core.settings import MIB
+from headrace.pipeline.lean import LeanFn
 from headrace.pipeline.monitoring import report_read
 from headrace.pipeline.tasks import JobHandle, Task
 from headrace.schemes.scheme import Request
@@ -27,7 +27,7 @@ def list_whole(scans: Scans, task: Task) -> dict[int, list[Split]]:
     return splits
 
 
-class ListTasks(beam.DoFn):
+class ListTasks(LeanFn):
     """Gives each task its share of the divided scan, and all of the small ones."""
 
     def __init__(self, scans: Scans, divided: int, handle: JobHandle, workers: int | None) -> None:

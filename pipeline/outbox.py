@@ -15,6 +15,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from headrace.core.errors import ProgrammingError
 from headrace.pipeline.batches import decode, encode, position_of
 from headrace.pipeline.job import Job
+from headrace.pipeline.lean import LeanFn
 from headrace.pipeline.tasks import JobHandle
 from headrace.pipeline.workers import Place
 from headrace.taps.paths import is_local
@@ -64,7 +65,7 @@ class Outbox:
 
     def collect_batches(self, batches: beam.PCollection) -> None:
         handle = Job.of(batches.pipeline).handle
-        self.collect(batches | "Save batches" >> beam.Map(_save_batch, self, handle))
+        self.collect(batches | "Save batches" >> beam.ParDo(_SaveBatch(self, handle)))
 
     def elements(self) -> list[Any]:
         names = [name for name, _ in self.storage.children(self.folder)]
@@ -85,21 +86,24 @@ class Outbox:
             return stream.read()
 
 
-def _save_batch(batch: Any, outbox: Outbox, handle: JobHandle) -> Any:
-    name = f"batch-{time.time_ns():020}-{uuid.uuid4().hex}"
-    outbox.save(name, encode(batch), handle)
-    return position_of(batch) or (0, 0), name
-
-
 def _save_group(group: Any, outbox: Outbox, handle: JobHandle) -> None:
     outbox.save(_ELEMENTS, pickle.dumps(list(group[1])), handle)
 
 
-class _SaveBundle(beam.DoFn):
+class _Saving(LeanFn):
     def __init__(self, outbox: Outbox, handle: JobHandle) -> None:
         super().__init__()
         self._outbox, self._handle = outbox, handle
 
+
+class _SaveBatch(_Saving):
+    def process(self, batch: pa.RecordBatch) -> Iterator[tuple[tuple[int, int], str]]:
+        name = f"batch-{time.time_ns():020}-{uuid.uuid4().hex}"
+        self._outbox.save(name, encode(batch), self._handle)
+        yield position_of(batch) or (0, 0), name
+
+
+class _SaveBundle(_Saving):
     def start_bundle(self) -> None:
         self._elements: list[Any] = []
 

@@ -16,6 +16,7 @@ from apache_beam.runners.portability.job_server import StopOnExitJobServer
 from headrace.core.errors import Error, OperationalError, ProgrammingError
 from headrace.core.settings import Settings
 from headrace.pipeline.job import Job, core_count
+from headrace.pipeline.lean import LeanOptions
 from headrace.pipeline.monitoring import METRICS_NAMESPACE
 from headrace.pipeline.outbox import Outbox
 from headrace.pipeline.query import RunPlan
@@ -68,7 +69,7 @@ class Runner:
             given = parsed.get_all_options(drop_default=True, retain_unknown_options=True)
         defaults = {"runner": "FnApiRunner", "direct_num_workers": core_count()}
         given.pop("no_wait_until_finish", None)  # The result would be read before it is there.
-        self.options = PipelineOptions([], **{**defaults, **given})
+        self.options = LeanOptions([], **{**defaults, **given})
         self._job_server: Any = None
 
     def query(self, plan: Plan, settings: Settings, control: Control | None = None) -> Result:

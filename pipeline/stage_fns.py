@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-import apache_beam as beam
 import pyarrow as pa
 from apache_beam.metrics import Metrics
 from apache_beam.pvalue import TaggedOutput
@@ -17,6 +16,7 @@ from headrace.core.fields import Fields
 from headrace.core.settings import MIB
 from headrace.pipeline.batches import positioned
 from headrace.pipeline.exchange import held, pack, unpack
+from headrace.pipeline.lean import LeanFn
 from headrace.pipeline.listing import SPLITS, Scans, list_whole
 from headrace.pipeline.monitoring import METRICS_NAMESPACE
 from headrace.pipeline.tasks import JobHandle, Task
@@ -45,7 +45,7 @@ class Output:
     ordered: bool
 
 
-class _StageFn(beam.DoFn):
+class _StageFn(LeanFn):
     """Its side inputs are the exchanges in `copied`, in that order."""
 
     def __init__(
