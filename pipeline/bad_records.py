@@ -44,7 +44,8 @@ class Settle(beam.PTransform):
     def expand(self, reports: Any) -> beam.PCollection:
         self.counts = reports["counts"]
         if "findings" not in reports:
-            return self.counts
+            # Beam would pickle a transform with no parts into the graph, with its tap.
+            return self.counts | "Pass" >> beam.Map(Counter)
         pipeline, policy = self.counts.pipeline, self.tap.policy
         job = Job.of(pipeline)
         # Any other launcher may be gone by the end, so there the scan publishes for itself.
