@@ -14,6 +14,14 @@ def batch_of(fields: Fields, columns: Sequence[pa.Array], rows: int) -> pa.Recor
     return pa.record_batch(list(columns), schema=fields.to_arrow())
 
 
+def mended(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A batch from Arrow IPC, in which an empty union lacks a buffer and crashes `nbytes`."""
+    for index, field in enumerate(batch.schema):
+        if field.type.num_fields and "union<" in str(field.type):
+            batch = batch.set_column(index, field, pa.concat_arrays([batch.column(index)]))
+    return batch
+
+
 def slices(batch: pa.RecordBatch, target_bytes: int) -> Iterator[pa.RecordBatch]:
     """The batch in pieces of about that size. An empty batch has none."""
     step = max(1, batch.num_rows * target_bytes // max(1, batch.nbytes))

@@ -35,7 +35,7 @@ class DataError(DatabaseError):
 
 
 class IntegrityError(DatabaseError):
-    """Required by PEP 249; tables have no constraints."""
+    """A row breaks a NOT NULL constraint."""
 
 
 class OperationalError(DatabaseError):

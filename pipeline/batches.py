@@ -5,6 +5,7 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
+from headrace.core.batches import mended
 from headrace.core.errors import DataError, ProgrammingError
 from headrace.core.fields import Fields
 from headrace.core.settings import MIB
@@ -33,7 +34,7 @@ def encode(batch: pa.RecordBatch) -> bytes:
 
 
 def decode(data: bytes | pa.Buffer) -> pa.RecordBatch:
-    return pa.ipc.open_stream(data).read_next_batch()
+    return mended(pa.ipc.open_stream(data).read_next_batch())
 
 
 class BatchCoder(beam.coders.Coder):

@@ -10,7 +10,6 @@ import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
-from headrace.core.conform import conform
 from headrace.pipeline.batches import position_of
 from headrace.pipeline.exchange import pack, unpack
 from headrace.pipeline.tasks import JobHandle
@@ -38,7 +37,6 @@ class _Writing(beam.DoFn):
     def __init__(self, output: Output, handle: JobHandle) -> None:
         self._output = output
         self._handle = handle
-        self._fields = output.fields
         self._writer: Any = None
 
     def teardown(self) -> None:
@@ -54,7 +52,7 @@ class WriteFiles(_Writing):
 
     def process(self, batch: pa.RecordBatch) -> None:
         with self._handle.task():
-            self._writer.write(conform(batch, self._fields), position_of(batch))
+            self._writer.write(self._output.conformed(batch), position_of(batch))
 
     def finish_bundle(self) -> Iterator[Any]:
         with self._handle.task():
@@ -71,7 +69,7 @@ class SplitByPartition(_Writing):
 
     def process(self, batch: pa.RecordBatch) -> list[Shuffled]:
         with self._handle.task():
-            return self._packed(self._writer.add(conform(batch, self._fields), position_of(batch)))
+            return self._packed(self._writer.add(self._output.conformed(batch), position_of(batch)))
 
     def finish_bundle(self) -> Iterator[Any]:
         with self._handle.task():

@@ -14,7 +14,6 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
-from headrace.core.conform import conform
 from headrace.core.errors import ProgrammingError
 from headrace.pipeline.batches import typed
 from headrace.pipeline.exchange import pack, unpack
@@ -75,13 +74,12 @@ class _Gather(_Step):
 
     def start_bundle(self) -> None:
         self._windows, self._buffered = {}, 0
-        self._fields = self._output.fields
 
     def process(self, batch: pa.RecordBatch, window: Any = beam.DoFn.WindowParam) -> list[Any]:
         with self._handle.task():
             if window not in self._windows:
                 self._windows[window] = Partitioner(self._output)
-            held = self._parcels(window, self._windows[window].add(conform(batch, self._fields)))
+            held = self._parcels(window, self._windows[window].add(self._output.conformed(batch)))
             self._buffered += batch.nbytes
             return held + (self._flushed() if self._buffered > BUFFER_BYTES else [])
 

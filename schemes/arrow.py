@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
+from headrace.core.batches import mended
 from headrace.core.errors import DataError
 from headrace.core.fields import Fields
 from headrace.core.projection import projected
@@ -41,7 +42,7 @@ class ArrowStream(Scheme):
             try:
                 for batch in pa.ipc.open_stream(stream):
                     counts["rows_read"] += batch.num_rows
-                    yield projected(batch, request.fields)
+                    yield projected(mended(batch), request.fields)
             except pa.ArrowInvalid as error:
                 raise DataError(f"{file.name} is damaged: {error}") from None
 

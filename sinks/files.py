@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import BinaryIO, TypeAlias
 
 import pyarrow as pa
 
 from headrace.core.batches import slices
-from headrace.core.conform import check_conformable
-from headrace.core.errors import OperationalError, ProgrammingError
+from headrace.core.conform import check_conformable, conform
+from headrace.core.errors import IntegrityError, OperationalError, ProgrammingError
 from headrace.core.fields import Fields
 from headrace.core.settings import Settings
 from headrace.core.sink_mode import SinkMode
@@ -48,9 +49,16 @@ class Output:
         scheme.check_writable(stored)
         return Output(sink, stored, keys, settings)
 
-    @property
+    @cached_property
     def fields(self) -> Fields:
         return Fields(self.stored, self.keys)
+
+    def conformed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        batch = conform(batch, self.fields)
+        for name in self.sink.tap.not_null:
+            if batch[name].is_null().true_count:
+                raise IntegrityError(f'Column "{name}" is NOT NULL, and a row has no value for it.')
+        return batch
 
     def or_empty(self, files: Sequence[StagedFile]) -> Sequence[StagedFile]:
         """The files, or else one with no rows where nothing else would tell the fields."""

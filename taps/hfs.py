@@ -30,6 +30,8 @@ class Hfs(Tap):
     there. `options` are Beam's, for an object store; without them the pipeline's apply.
     """
 
+    not_null: tuple[str, ...] = ()  # The fields in which a write refuses NULL.
+
     def __init__(
         self,
         scheme: Scheme,
@@ -57,6 +59,9 @@ class Hfs(Tap):
     def as_transactional(self, snapshot: str | None = None) -> "Hfs":
         """This tap for a table that is declared transactional, whatever its folders look like."""
         return self._changed(reader=FolderReader(self.scheme, True, snapshot))
+
+    def requiring(self, names: Iterable[str]) -> "Hfs":
+        return self._changed(not_null=tuple(names))
 
     def with_default_options(self, options: Any) -> "Hfs":
         return self if self._storage else self._changed(_storage=Storage.of(options))

@@ -82,7 +82,9 @@ class Inspection:
         if not (serde := self._serde(stored)):
             table = Table(Name("", name), _columns(stored), Serde(Format.ORC), "")
             load = f"LOAD DATA INPATH {quoted(self._path)} INTO TABLE {quoted_name(name)}"
-            return f"-- The files' headers differ.\n{create_statement(table)};\n{load};"
+            return (
+                f"-- A table cannot read these files in place.\n{create_statement(table)};\n{load};"
+            )
         table = Table(
             Name("", name), _columns(stored), serde, self._path, True, _columns(partitions)
         )
@@ -120,9 +122,9 @@ class Inspection:
         rules = csv_rules(GivenOptions({}))
         layouts = filter(None, (find_layout(file, rules, fields, 0) for file in self._files))
         shapes = {(each.dialect.delimiter, each.lead, each.names) for each in layouts}
-        if len(shapes) > 1:
+        delimiter, lead, names = shapes.pop()
+        if shapes or len(names) != len(fields):
             return None
-        delimiter, lead, _ = shapes.pop()
         return Serde(Format.CSV, {"text.delimiter": delimiter, "text.skip.headerlines": str(lead)})
 
     def _first_rows(self, count: int) -> Iterator[pa.RecordBatch]:

@@ -7,7 +7,7 @@ from headrace.core.errors import Error, ProgrammingError, unknown_name
 from headrace.core.fields import Fields
 from headrace.core.fitting import misfit
 from headrace.core.sink_mode import SinkMode
-from headrace.core.types import STRING, VOID, Field, is_nested
+from headrace.core.types import VOID, Field, is_nested
 from headrace.pipeline.query import RunPlan
 from headrace.pipeline.statements import definitions, locations, partitions, tables
 from headrace.pipeline.statements.outcome import Outcome
@@ -172,8 +172,4 @@ def _stored(value: Expression, column: entries.Column) -> Expression:
             # Only here is the column known. A constant that stays unfolded does not convert.
             if not isinstance(value := functions.folded(value), Literal):
                 raise misfit(column.name, column.type, str(constant), ". CAST it if that is meant")
-    if not column.not_null:
-        return value
-    message = Literal(f'Column "{column.name}" is NOT NULL, and a row has no value for it.', STRING)
-    failure = functions.call("raise_error", message)
-    return functions.call("if", functions.call("isnull", value), failure, value)
+    return value

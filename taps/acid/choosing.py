@@ -48,7 +48,7 @@ def _is_compacted(base: Folder, partition: Partition) -> bool:
             return re.search(rb'"dataFormat"\s*:\s*"compacted"', stream.read()) is not None
     # Hive 1 and 2 have no INSERT OVERWRITE for these tables.
     return VERSION_FILE not in base.files and (
-        partition.has_version_file or uses_plain_buckets([base])
+        partition.has_version_file or uses_plain_buckets([base, *partition.folders.values()])
     )
 
 

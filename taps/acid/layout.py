@@ -51,7 +51,7 @@ class Folder:
         data = {}
         for name, file in visible.items():
             if side := visible.get(name + _SIDE_FILE):
-                file = _GrowingFile(file.name, _flushed_length(side), 0, file.storage)
+                file = _GrowingFile(file.name, _flushed_length(side), 0, "", file.storage)
             if file.size and not name.endswith(_SIDE_FILE) and not self._is_copy(name, visible):
                 data[name] = file
         buckets: dict[int, str] = {}
@@ -171,11 +171,9 @@ def _split_at_folder(path: str) -> tuple[str, str, str] | None:
 
 def _shows_transactions(path: str) -> bool:
     """People also keep plain files in folders like base_2020, and none of those may be hidden."""
-    if "base_" not in path and "delta_" not in path:
+    if not (parts := ("base_" in path or "delta_" in path) and _split_at_folder(path)):
         parent, _, leaf = path.rpartition("/")
         return leaf == VERSION_FILE and not _is_hidden(parent)
-    if not (parts := _split_at_folder(path)):
-        return False
     _, name, rest = parts
     folder = _folder("", name)
     digits = re.findall(r"\d+", name)[0]

@@ -69,7 +69,7 @@ class _Planner:
     def folder_splits(self, folder: Folder) -> Iterator[Split]:
         plain = {}
         for name, file in folder.data_files.items():
-            if is_event_name(name) and _is_orc(self.scheme):
+            if _holds_events(self.scheme, folder, name):
                 changes = self._changes_to(bucket_of(name), folder.first)
                 yield from self._merged(Source.of(folder, file), changes)
             else:
@@ -130,6 +130,13 @@ def wants_row_ids(scheme: Scheme, request: Request) -> bool:
     )
 
 
+def _holds_events(scheme: Scheme, folder: Folder, name: str) -> bool:
+    """The plain files of an insert-only table may have any name, but their folders no marker."""
+    if not (is_event_name(name) and _is_orc(scheme)):
+        return False
+    return VERSION_FILE in folder.files or open_orc(folder.data_files[name]).has_events
+
+
 def _is_orc(scheme: Scheme) -> bool:
     from headrace.schemes.orc import OrcFile  # Every listing imports this package.
 
@@ -157,7 +164,8 @@ def _changes(
         # Hive 3 marks its deltas. They hold only inserts, whose keys differ between statements.
         marked = VERSION_FILE in delta.files
         if delta.first <= covered and (delta.last > covered or not marked):
-            certain += sources  # It shares a write with another folder, so even inserts may clash.
+            # It shares a write with another folder, so even inserts may clash.
+            certain += [each for each in sources if marked or open_orc(each.file).has_events]
         elif not marked:
             doubtful += sources
         covered = delta.last

@@ -48,6 +48,7 @@ def files_of(table: Table, storage: Storage) -> Hfs:
     fields = fields_of(table.columns) if table.columns else None
     scheme = scheme_of(table.serde.format, fields, table.all_properties)
     files = Hfs(scheme, table.location, options=storage.options or None)
+    files = files.requiring(column.name for column in table.all_columns if column.not_null)
     if table.transactional:
         return files.as_transactional(table.all_properties.get(snapshot.PROPERTY))
     return files

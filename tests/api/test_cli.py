@@ -92,6 +92,11 @@ def test_inspect_gives_statements_that_read_csv_right(sql, second):
     assert sql.rows("drop") == [("a", 1), ("b", 2)]
 
 
+def test_inspect_loads_lines_that_end_in_a_delimiter(sql):
+    sql.script(run("inspect", "--ddl", sql.file("drop.csv", "id,name,\n1,a,\n")))
+    assert sql.rows("drop") == [(1, "a")]
+
+
 def test_the_shell_waits_for_a_semicolon():
     assert all(map(is_complete, ["", "SELECT 1; -- done", "exit", "help;"]))
     assert not any(map(is_complete, ["SELECT 1", "SELECT ';", "SELECT 1; SELECT"]))

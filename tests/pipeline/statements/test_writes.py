@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import apache_beam as beam
 import pytest
 
 import headrace
@@ -132,3 +133,18 @@ def test_the_serde_writes_no_map_that_it_could_not_read(sql):
     assert "case.insensitive" in sql.error("INSERT INTO t SELECT map('K', 1, 'k', 2), 3")
     sql("INSERT INTO t VALUES (map('K', 1), 3), (map('k', 2), 4)")
     assert sorted(sql("SELECT a_b, `a-b` FROM t")) == [(3, {"k": 1}), (4, {"k": 2})]
+
+
+def test_a_partition_may_hold_only_empty_arrays_of_unions(sql):
+    sql.file("t/a.json", '{"k":1,"us":[]}\n{"k":2,"us":[1,"a"]}\n')
+    sql("CREATE TABLE t (us array<uniontype<int,string>>, k int) USING json LOCATION '{dir}/t'")
+    sql("CREATE TABLE p PARTITIONED BY (k) AS SELECT * FROM t")
+    assert sql("SELECT * FROM p ORDER BY k") == [([], 1), ([1, "a"], 2)]
+
+
+def test_not_null_holds_for_a_pipeline_too(sql):
+    sql("CREATE TABLE t (a int NOT NULL)")
+    with pytest.raises(headrace.IntegrityError, match='"a"'), beam.Pipeline("FnApiRunner") as p:
+        rows = p | beam.Create([{"a": 1}, {"a": None}]) | headrace.FromRows("a int")
+        rows | headrace.Write(sql.connection.tap("t"))
+    assert sql.rows("t") == []

@@ -22,6 +22,7 @@ NOTHING_OPEN = 2**63 - 1
         ("delta_3_3/data.0.parq", True),
         ("base_4/_empty", True),
         ("day=1/_orc_acid_version", True),
+        ("site=base_camp/_orc_acid_version", True),
         ("base_2020/part.csv", False),
         ("delta_20200101_20200131/part.csv", False),
         ("base_0000005", False),
@@ -142,3 +143,16 @@ def test_plain_rows_of_several_writes_are_not_cut_by_a_snapshot(tmp_path):
     assert ids(tmp_path, snapshot=f"t:3:{NOTHING_OPEN}::2") == [1]
     with pytest.raises(DataError, match="delta_0000001_0000003"):
         ids(tmp_path, snapshot=f"t:2:{NOTHING_OPEN}::")
+
+
+def test_an_empty_base_among_hive_2s_deltas_is_a_compaction(tmp_path):
+    write_events(tmp_path / "delta_1_1/bucket_00000", inserts(1, [1], bucket=0))
+    write_events(tmp_path / "delta_3_3/bucket_00000", inserts(3, [3], bucket=0))
+    (tmp_path / "base_2").mkdir()
+    assert ids(tmp_path, snapshot=f"t:3:{NOTHING_OPEN}::2") == [3]
+
+
+def test_the_plain_files_of_an_insert_only_table_may_be_named_as_buckets(tmp_path):
+    for number, folder in enumerate(["base_1", "delta_2_2_0000", "delta_2_2_0001"]):
+        write_orc(tmp_path / folder / "bucket_00000", ROW, [(number, "")])
+    assert ids(tmp_path) == [0, 1, 2]
