@@ -23,7 +23,7 @@ from headrace.sinks.staging import Owner, Staging
 from headrace.taps.partition_tap import PartitionTap
 from headrace.taps.paths import absolute
 from headrace.taps.scratch import Scratch
-from headrace.taps.tap import Tap
+from headrace.taps.tap import Hold, Tap
 
 _Tap = TypeVar("_Tap", bound=Tap)
 
@@ -44,6 +44,10 @@ class Job:
         self._control = control or Control()
         self._at_start: list[Callable[[], object]] = []
         self._at_end: list[Callable[[bool], object]] = []
+        self._holds: dict[str, Hold] = {}
+        self._commits = False
+        self.at_start(self._start_holds)
+        self.at_end(self._end_holds)
         if scratch:
             self.at_start(scratch.create)
             self.at_end(lambda succeeded: scratch.remove())
@@ -73,12 +77,18 @@ class Job:
         self.at_end(lambda succeeded: owner.end())
         return owner
 
-    def source(self, tap: _Tap) -> _Tap:
+    def source(self, tap: Tap) -> Tap:
         """The tap as workers can read it, or a refusal."""
         for path in tap.paths:
             self.reach.check("The source", path)
         if tap.policy.path and not tap.policy.stops_at_first:
             self.reach.check("The bad-record path", absolute(tap.policy.path))
+        tap = tap.held(self._holds)
+        if self._holds and self._is_template:
+            raise NotSupportedError(
+                f"A classic template cannot read {tap!r}: no program would be there to hold its "
+                "lock. Launch the job from a program that waits for its end."
+            )
         return self._without_catalog(tap, written=False)
 
     def sink(self, tap: _Tap) -> _Tap:
@@ -90,7 +100,20 @@ class Job:
             )
         for path in tap.paths:
             self.reach.check("The sink", path)
+        self._commits = True
         return self._without_catalog(tap, written=True)
+
+    def _start_holds(self) -> None:
+        for hold in self._holds.values():
+            hold.start(self._control.stop, lambda: self._control.failure is not None)
+
+    def _end_holds(self, succeeded: bool) -> None:
+        with ExitStack() as ends:
+            for hold in self._holds.values():
+                ends.callback(hold.end)
+                # A commit checks for itself, and what it has published is no failure.
+                if succeeded and not self._commits:
+                    ends.callback(hold.check)
 
     def _without_catalog(self, tap: _Tap, written: bool) -> _Tap:
         remote = self.reach.place is Place.ELSEWHERE

@@ -122,7 +122,8 @@ def _write(
     # The commit waits for its side inputs, which hold only what the attempts that count have made.
     views = {key: AsIter(collection) for key, collection in sides.items()}
     start = pipeline | "Start" >> beam.Impulse()
-    return start | "Commit" >> beam.ParDo(_Commit(parts, rejects, handle), **views)
+    sources = [settle.tap for settle in settles]
+    return start | "Commit" >> beam.ParDo(_Commit(parts, rejects, sources, handle), **views)
 
 
 def _staged(
@@ -201,10 +202,12 @@ class _Commit(beam.DoFn):
         self,
         parts: Mapping[str | None, _Part],
         rejects: Sequence[tuple[RejectFolder | None, str]],
+        sources: Sequence[Tap],
         handle: JobHandle,
     ) -> None:
         self._parts = parts
         self._rejects = rejects
+        self._sources = sources
         self._handle = handle
 
     def process(self, _: bytes, **sides: Iterable[Any]) -> list[Any]:
@@ -223,6 +226,8 @@ class _Commit(beam.DoFn):
                 # Reading is what waits for the verdict, on runners that fetch side inputs lazily.
                 if (files := list(sides[key])) and folder:
                     targets.append((folder, files))
+            for source in self._sources:
+                source.check_held()
             commit(targets, report=list(results.values()))
         for part, target in zip(self._parts.values(), targets, strict=False):
             report_written(part.output.sink.tap.path, target[1])
