@@ -1,6 +1,5 @@
 """The names and types of a row's columns."""
 
-import re
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import cached_property
@@ -9,16 +8,13 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from headrace.core.errors import ProgrammingError, unknown_name
-from headrace.core.type_strings import parse_fields
+from headrace.core.type_strings import parse_names
 from headrace.core.types import DataType, Field, StructType, from_arrow, quote_name
 
 FieldsLike: TypeAlias = "Fields | Field | StructType | str | pa.Schema"
 # Pipes also take bare names and positions, and lists of them.
 Names: TypeAlias = "FieldsLike | int | Sequence[Names]"
 Entry: TypeAlias = Field | str | int
-
-_NAME = r"\w+|`(?:[^`]|``)+`"
-_NAMES = re.compile(rf"\s*(?:{_NAME})\s*(?:,\s*(?:{_NAME})\s*)*")
 
 
 class Selector(Enum):
@@ -209,13 +205,10 @@ def _entries_in(part: Names) -> Sequence[Entry]:
         return part.entries
     if isinstance(part, list | tuple):
         return [entry for each in part for entry in _entries_in(each)]
-    if isinstance(part, str) and _NAMES.fullmatch(part):
-        names = re.findall(_NAME, part)
-        return [name[1:-1].replace("``", "`") if name[0] == "`" else name for name in names]
     if isinstance(part, StructType):
         return part.fields
     if isinstance(part, str):
-        return parse_fields(part)
+        return parse_names(part)
     if isinstance(part, pa.Schema):
         return [Field(field.name, from_arrow(field.type)) for field in part]
     raise ProgrammingError(

@@ -47,6 +47,14 @@ def parse_fields(text: str) -> tuple[Field, ...]:
     return parser.whole(lambda: parser.separated(parser.field))
 
 
+def parse_names(text: str) -> tuple[Field | str, ...]:
+    """As `parse_fields`, but a name in a list may go without its type."""
+    if re.match(r"\s*struct\s*<", text, re.IGNORECASE):
+        return parse_fields(text)
+    parser = _Parser(text)
+    return parser.whole(lambda: parser.separated(parser.field_or_name))
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
         self._text = text
@@ -65,10 +73,15 @@ class _Parser:
             items.append(read())
         return tuple(items)
 
-    def field(self) -> Field:
+    def field_or_name(self) -> Field | str:
+        return self._name() if self._tokens[-2:-1] in ([], [","]) else self.field()
+
+    def _name(self) -> str:
         name = self._take(r"(?s)\w+|`.+`", "a name")
-        if name.startswith("`"):
-            name = name[1:-1].replace("``", "`")
+        return name[1:-1].replace("``", "`") if name.startswith("`") else name
+
+    def field(self) -> Field:
+        name = self._name()
         self._accept(":")
         field = Field(name, self.data_type())
         if self._accept("comment"):

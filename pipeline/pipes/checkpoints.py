@@ -1,12 +1,9 @@
 """Runs a flow as one job up to each checkpoint, and one more for its sinks and traps."""
 
-import inspect
-import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from headrace.core.settings import Settings
@@ -14,14 +11,14 @@ from headrace.core.sink_mode import SinkMode
 from headrace.pipeline.pipes.operators import Counts, PipeOperator
 from headrace.pipeline.pipes.planner import Saved
 from headrace.pipeline.pipes.traps import trapped_rows, trapping_in
-from headrace.pipeline.pipes.versions import digest, load_record, save_record, stamps
+from headrace.pipeline.pipes.versions import digest, load_record, save_record, spelled, stamps
 from headrace.pipeline.pipes.writes import INTERNAL, Target
 from headrace.schemes.arrow import ArrowStream
 from headrace.sql import expressions
 from headrace.sql.expressions import Column
 from headrace.sql.functions.combining import Combine
 from headrace.sql.functions.fragments import PythonCall
-from headrace.sql.plan.nodes import Apply, Plan, Project, Scan, Shared, walk
+from headrace.sql.plan.nodes import Apply, Plan, Scan, Shared, walk
 from headrace.sql.plan.rewriting import expressions_of, with_inputs
 from headrace.sql.stages.explain import describe
 from headrace.sql.stages.nodes import Layout
@@ -88,8 +85,7 @@ def _saves(
     plans |= {place.trapped: trapped_rows(place) for place in trapping_in([checkpoint.input])}
     saves = {}
     for number, (key, plan) in enumerate(plans.items()):
-        items = tuple((Column(f"_{n}", each.type), each) for n, each in enumerate(plan.output))
-        rows = Project(plan, items)
+        rows = Shared(plan, tuple(Column(f"_{n}", c.type) for n, c in enumerate(plan.output)))
         scheme = ArrowStream(fields_of(rows.output))
         saves[key] = Target(rows, Hfs(scheme, join(folder, str(number)), SinkMode.KEEP, options))
     return saves
@@ -115,8 +111,8 @@ def _version(plans: Sequence[Plan]) -> str | None:
     if (files := stamps(taps)) is None:
         return None
     text = describe(plan_stages(plans, Layout(Settings())))
-    code = [line for node in nodes for each in _code_in(node) for line in _spelled(each, set())]
-    return digest((files, pickle.dumps(taps), text, code))
+    code = [line for node in nodes for each in _code_in(node) for line in spelled(each, set())]
+    return digest((files, list(spelled(taps, set())), text, code))
 
 
 def _code_in(node: Plan) -> Iterator[object]:
@@ -125,35 +121,3 @@ def _code_in(node: Plan) -> Iterator[object]:
     for part in (part for each in expressions_of(node) for part in expressions.walk(each)):
         if isinstance(part, Combine | PythonCall):
             yield part.combine_fn if isinstance(part, Combine) else part.udf.function
-
-
-def _spelled(value: Any, seen: set[int]) -> Iterator[str]:
-    """A function's source, with that of the functions and the constants that it names."""
-    if isinstance(value, str | bytes | int | float | None):
-        yield repr(value)
-        return
-    if id(value) in seen or inspect.ismodule(value):
-        return
-    seen.add(id(value))
-    parts: list[Any] = []
-    if isinstance(value, partial):
-        parts = [value.func, *value.args, *value.keywords.values()]
-    elif isinstance(value, list | tuple | dict):
-        parts = [*value, *(value.values() if isinstance(value, dict) else ())]
-    elif isinstance(value, set | frozenset):
-        parts = sorted(map(repr, value))
-    elif inspect.isfunction(value):
-        named = inspect.getclosurevars(value)
-        own = (v for _, v in sorted({**named.globals, **named.nonlocals}.items()))
-        parts = [value.__defaults__, *(v for v in own if _is_near(v, value.__module__))]
-    elif hasattr(value, "add_input"):
-        parts, value = list(vars(value).values()), type(value)
-    with suppress(OSError, TypeError):
-        yield inspect.getsource(value)
-    for part in parts:
-        yield from _spelled(part, seen)
-
-
-def _is_near(value: Any, module: str) -> bool:
-    """Libraries' functions are not followed."""
-    return not inspect.isfunction(value) or value.__module__ == module

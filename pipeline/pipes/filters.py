@@ -61,7 +61,7 @@ class FilterNotNull(Filter):
 
 
 class Limit(Filter):
-    """Keeps so many rows: the first after a `GroupBy`, and otherwise any."""
+    """Keeps so many rows: the first right after a `GroupBy`, and otherwise any."""
 
     def __init__(self, limit: int) -> None:
         if type(limit) is not int or limit < 0:

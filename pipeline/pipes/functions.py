@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from headrace.core.errors import ProgrammingError
+from headrace.core.errors import DataError, ProgrammingError
 from headrace.core.fields import Fields, Names, Selector
 from headrace.core.types import DATE, STRING, Field
 from headrace.pipeline.pipes.checked import Check, about
@@ -170,5 +170,8 @@ def regex(pattern: str) -> Expression:
     """Refuses a bad pattern at once, where a trap would take every row."""
     if not isinstance(pattern, str):
         raise ProgrammingError(f"A regular expression is given as text, not as {pattern!r}.")
-    analysed(pattern)
+    try:
+        analysed(pattern)
+    except DataError as error:
+        raise ProgrammingError(str(error)) from None
     return literal(pattern)

@@ -71,7 +71,14 @@ class Planner:
         return self._use(pipe).plan
 
     def _use(self, pipe: Pipe) -> _Rows:
-        if (pipe := unwrapped(pipe)) not in self._planned:
+        pipe = unwrapped(pipe)
+        # Shared rows have no order, so each use of a GroupBy sorts for itself.
+        if isinstance(pipe, GroupBy):
+            plan = (grouped := self._groups(pipe)).sorted()
+            return _Rows(plan, grouped.order(plan.output).group)
+        if type(pipe) is Pipe and pipe.previous:
+            return self._use(pipe.previous[0])
+        if pipe not in self._planned:
             with self._locate(pipe):
                 self._planned[pipe] = self._rows(pipe)
         plan, keys = self._planned[pipe]
@@ -88,14 +95,10 @@ class Planner:
             case Every():
                 chain, grouped = (*pipe.earlier, pipe), self._groups(pipe.group)
                 return _Rows(*plan_aggregators(chain, grouped, self._traps, self._locate))
-            case GroupBy():
-                plan = (grouped := self._groups(pipe)).sorted()
-                return _Rows(plan, grouped.order(plan.output).group)
             case CoGroup():
                 plan = (grouped := self._groups(pipe)).use()
                 return _Rows(plan, grouped.order(plan.output).group)
-        inputs = [self._use(each) for each in pipe.previous]
-        plans = [each.plan for each in inputs]
+        plans = [self.plan(each) for each in pipe.previous]
         match pipe:
             case Splice():
                 return _Rows(plan_join(pipe, *plans)[0])
@@ -105,7 +108,7 @@ class Planner:
                 return _Rows(Saved(plans[0], plans[0].output, folder=pipe.folder))
             case Pipe(previous=()):
                 return _Rows(self._scans[pipe.name])
-        return inputs[0] if len(inputs) == 1 else _Rows(plan_merge(plans))
+        return _Rows(plan_merge(plans))
 
     def _each(self, pipe: Each) -> _Rows:
         plan, keys = rows = self._use(pipe.previous[0])

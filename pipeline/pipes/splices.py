@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from headrace.core.errors import ProgrammingError, unknown_name
 from headrace.core.settings import Settings
+from headrace.core.types import VOID, is_text
 from headrace.pipeline.pipes.operation import Columns, named
 from headrace.pipeline.pipes.pipes import Splice, SqlPipe
 from headrace.pipeline.pipes.selection import chosen, names_of, unique
@@ -77,7 +78,8 @@ def _common(columns: Sequence[Column]) -> Column:
         common = common_type(types)
     except ProgrammingError:
         common = None
-    if common is None or not all(is_lossless(each, common) for each in types):
+    is_mixed = len({is_text(each) for each in types if each != VOID}) > 1
+    if common is None or is_mixed or not all(is_lossless(each, common) for each in types):
         raise ProgrammingError(
             f'The field "{columns[0].name}" is {" and ".join(map(str, types))} in the merged '
             "pipes. Coerce it to one type."

@@ -1,8 +1,12 @@
-"""Tells whether taps have changed, for cascades and checkpoints."""
+"""Tells whether taps and code have changed, for cascades and checkpoints."""
 
 import hashlib
+import inspect
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from enum import Enum
+from functools import cached_property, partial
 from typing import Any
 
 from headrace.core.errors import NotSupportedError, OperationalError, ProgrammingError
@@ -67,3 +71,45 @@ def load_record(storage: Storage, path: str) -> dict[str, Any] | None:
     if is_newer:
         raise NotSupportedError(f"{path} was written by a newer headrace. Upgrade, or remove it.")
     return record
+
+
+def spelled(value: Any, seen: set[int]) -> Iterator[str]:
+    """A tap's options, or a function's source with all that it names, alike in every process."""
+    if isinstance(value, str | bytes | int | float | Enum | None):
+        yield repr(value)
+        return
+    if id(value) in seen or inspect.ismodule(value):
+        return
+    seen.add(id(value))
+    parts: list[Any] = []
+    if isinstance(value, partial):
+        parts = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, list | tuple | dict):
+        parts = [*value, *(value.values() if isinstance(value, dict) else ())]
+    elif isinstance(value, set | frozenset):
+        parts = sorted(map(repr, value))
+    elif inspect.isfunction(value):
+        named = inspect.getclosurevars(value)
+        own = (v for _, v in sorted({**named.globals, **named.nonlocals}.items()))
+        parts = [value.__defaults__, *(v for v in own if _is_near(v, value.__module__))]
+    elif hasattr(value, "add_input"):
+        parts, value = list(vars(value).values()), type(value)
+    elif type(value).__module__.startswith("headrace.") and hasattr(value, "__dict__"):
+        yield type(value).__name__
+        # What a property has cached depends on what was asked before.
+        parts = [v for name, v in vars(value).items() if not _is_cached(type(value), name)]
+    elif " at 0x" not in (text := repr(value)):
+        yield text
+    with suppress(OSError, TypeError):
+        yield inspect.getsource(value)
+    for part in parts:
+        yield from spelled(part, seen)
+
+
+def _is_cached(kind: type, name: str) -> bool:
+    return isinstance(getattr(kind, name, None), cached_property)
+
+
+def _is_near(value: Any, module: str) -> bool:
+    """Libraries' functions are not followed."""
+    return not inspect.isfunction(value) or value.__module__ == module

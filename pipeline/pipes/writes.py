@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,9 +110,7 @@ def _writable(target: Target, pipeline: beam.Pipeline) -> Tap:
     return files
 
 
-def _counts(
-    written: Any, sinks: Mapping[str, str], sources: Sequence[str], *sides: Iterable[Counter[Any]]
-) -> Any:
+def _counts(written: Any, sinks: Any, sources: Any, *sides: Any) -> Any:
     results: dict[str, Written] = written
     counts: Counts = Counter({("written", name): results[key].rows for key, name in sinks.items()})
     for name, side in zip(sources, sides, strict=False):

@@ -1,0 +1,237 @@
+import math
+import random
+from collections import defaultdict
+
+import apache_beam as beam
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from headrace import (
+    AggregateBy,
+    CoGroup,
+    CountBy,
+    DataError,
+    Each,
+    Every,
+    Fields,
+    GroupBy,
+    HashJoin,
+    MaxBy,
+    MemoryTap,
+    Merge,
+    Pipe,
+    ProgrammingError,
+    Rename,
+    Retain,
+    SqlPipe,
+    Unique,
+)
+from headrace import operations as op
+from headrace.core.settings import Settings
+from headrace.pipeline.pipes import groups
+from headrace.pipeline.pipes.group_operator import ByGroup
+from headrace.pipeline.pipes.operators import Place
+from headrace.sql.plan.operators import Feed
+from tests.support.flows import SPREAD, ordered, results, rows, trapping
+
+T, U = Pipe("t"), Pipe("u")
+_random = random.Random(1)
+ROWS = [
+    (_random.choice([None, -1, 0, 1, 2, 3]), n, _random.choice([None, 1, 5, 9]))
+    for n in _random.sample(range(200), 200)
+]
+SOURCES = {
+    "t": MemoryTap("k int, n int, v int", ROWS),
+    "u": MemoryTap("k bigint, s string", [(None, "none"), (-1, "a"), (1, "b"), (1, "c"), (7, "d")]),
+}
+LAYOUTS = pytest.mark.parametrize("options", [None, SPREAD], ids=["together", "spread"])
+
+
+def by_duckdb(sql):
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with duckdb.connect(config=offline) as connection:
+        for name, tap in SOURCES.items():
+            connection.register(name, tap.read())
+        return ordered(connection.execute(sql).fetchall())
+
+
+class Digits(beam.CombineFn):
+    def create_accumulator(self):
+        return ""
+
+    def add_input(self, text, value):
+        return f"{text}{value}"
+
+    def merge_accumulators(self, texts):
+        return "".join(texts)
+
+    def extract_output(self, text):
+        return text
+
+
+def everies(grouped, *steps):
+    for step in steps:
+        grouped = Every(grouped, *step)
+    return grouped
+
+
+@op.buffer("total bigint")
+def running_total(key, rows):
+    total = 0
+    for row in rows:
+        total += row.v or 0
+        yield total
+
+
+@op.buffer("size bigint", batch=True)
+def size(key, batches):
+    yield pa.record_batch({"size": [sum(map(len, batches))]})
+
+
+@op.buffer("n int")
+def top_two(key, rows):
+    yield from (row.n for row, _ in zip(rows, range(2), strict=False))
+
+
+@LAYOUTS
+def test_groups_agree_with_duckdb(options):
+    by_k, by_n = GroupBy(T, "k"), GroupBy(T, "k", sort="n")
+    mean = op.aggregator("mean double")(beam.combiners.MeanCombineFn())
+    ends = op.aggregator("low int, high int")(lambda values: (values[0], values[-1]))
+    queries = {
+        everies(by_k, [op.Count()], ["v", op.Sum()], ["v", op.Average()], ["v", op.Min()]): (
+            "SELECT k, count(*), sum(v), avg(v), min(v) FROM t GROUP BY k"
+        ),
+        everies(by_n, ["v", op.First("a")], ["n, v", op.Last()]): (
+            "SELECT k, first(v ORDER BY n), max(n), last(v ORDER BY n) FROM t GROUP BY k"
+        ),
+        everies(by_k, ["v", mean], ["n", op.Max()]): "SELECT k, avg(v), max(n) FROM t GROUP BY k",
+        everies(by_n, ["v", op.aggregator("s string")(Digits)], [op.Count()], ["n", ends]): (
+            "SELECT k, string_agg(v, '' ORDER BY n), count(*), min(n), max(n) FROM t GROUP BY k"
+        ),
+        Every(by_k, "v", op.aggregator("s bigint", batch=True)(pc.sum), Fields.RESULTS): (
+            "SELECT sum(v) FROM t GROUP BY k"
+        ),
+        Every(by_n, "v", running_total): (
+            "SELECT *, sum(coalesce(v, 0)) OVER (PARTITION BY k ORDER BY n) FROM t"
+        ),
+        Every(by_k, "n", size): "SELECT k, NULL, NULL, count(*) FROM t GROUP BY k",
+        Every(GroupBy(T, "k", "v, n", reverse="v"), top_two, Fields.RESULTS): (
+            "SELECT n FROM t QUALIFY row_number() OVER (PARTITION BY k ORDER BY v DESC, n) <= 2"
+        ),
+        Every(GroupBy(T, []), op.Count()): "SELECT count(*) FROM t",
+        Every(GroupBy(T, []), size, "size"): "SELECT count(*) FROM t",
+        AggregateBy(T, "k, v", CountBy("c"), MaxBy("n", "m")): (
+            "SELECT k, v, count(*), max(n) FROM t GROUP BY k, v"
+        ),
+        Retain(Unique(T, "k, v"), "k, v"): "SELECT DISTINCT k, v FROM t",
+    }
+    for (pipe, sql), tap in zip(
+        queries.items(), results(queries, options, t=SOURCES["t"]), strict=True
+    ):
+        assert ordered(tap.rows()) == by_duckdb(sql), pipe.origin
+
+
+@LAYOUTS
+def test_splices_agree_with_duckdb(options):
+    queries = {
+        CoGroup(T, "k", U, "k", joiner=joiner): f"FROM t {kind} JOIN u USING (k)"
+        for joiner, kind in {"inner": "", "left": "LEFT", "right": "RIGHT", "outer": "FULL"}.items()
+    }
+    queries |= {
+        HashJoin(T, "k", U, "k", "a, b, c, d, e", "left", nulls_equal=True): (
+            "FROM t LEFT JOIN u ON t.k IS NOT DISTINCT FROM u.k"
+        ),
+        HashJoin(U, "k", Rename(U, "s", "z"), "k"): "FROM u JOIN u AS z USING (k)",
+        Every(CoGroup(T, "k", U, "k", joiner="outer"), op.Count()): (
+            "SELECT k, count(*) FROM t FULL JOIN u USING (k) GROUP BY k"
+        ),
+        Merge(Retain(T, "k"), Retain(U, "k")): "SELECT k FROM t UNION ALL SELECT k FROM u",
+        Each(SqlPipe("SELECT s FROM x WHERE k IN (SELECT k FROM t)", T, x=U), op.FilterNull()): (
+            "SELECT s FROM u WHERE k IN (SELECT k FROM t)"
+        ),
+    }
+    for sql, tap in zip(queries.values(), results(queries, options, **SOURCES), strict=True):
+        assert ordered(tap.rows()) == by_duckdb(sql), sql
+
+
+def test_a_group_by_alone_sorts():
+    pipe = Pipe("sorted", GroupBy(T, "n", reverse=True))
+    whole, top = results([pipe, Each(pipe, op.Limit(2))], SPREAD, t=SOURCES["t"])
+    assert [n for _, n, _ in whole.rows()] == list(range(199, -1, -1))
+    assert [n for _, n, _ in top.rows()] == [199, 198]
+
+
+def test_splices_refuse_fields_that_do_not_fit():
+    with pytest.raises(ProgrammingError, match="same fields"):
+        rows(Merge(T, U), **SOURCES)
+    with pytest.raises(ProgrammingError, match="int and string"):
+        rows(Merge(Retain(T, "n"), Rename(Retain(U, "s"), "s", "n")), **SOURCES)
+    with pytest.raises(ProgrammingError, match='Two outgoing fields are named "k"'):
+        rows(CoGroup(T, "n", U, "k"), **SOURCES)
+
+
+def test_keys_that_sql_groups_together_are_one_group():
+    keys = [(math.nan, [math.nan]), (0.0, [None]), (-0.0, [None]), (None, None), (None, [])] * 2
+    source = MemoryTap("a double, b array<double>", keys)
+    assert rows(Every(GroupBy(T), size, "size"), t=source) == [(2,), (2,), (2,), (4,)]
+
+
+def test_a_buffer_is_given_its_rows_as_it_asks_for_them(monkeypatch):
+    converted, convert = [], groups.rows_of
+    monkeypatch.setattr(groups, "rows_of", lambda b, t: converted.append(len(b)) or convert(b, t))
+    source = MemoryTap(pa.table({"k": [n // 50_000 for n in range(60_000)], "n": range(60_000)}))
+    pipe = Every(GroupBy(T, "k", "n"), "n", top_two, Fields.RESULTS)
+    assert rows(pipe, t=source) == [(0,), (1,), (50_000,), (50_001,)]
+    assert sum(converted) < 40_000
+
+
+@op.buffer("last int")
+def fussy(key, rows):
+    for row in rows:
+        yield row.n
+    if key.k == 1:
+        raise ValueError("not this group")
+    if key.k == 2:
+        yield "no int"
+
+
+def test_a_group_that_fails_is_trapped_whole(monkeypatch):
+    monkeypatch.setattr(groups, "_MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(groups, "BATCH_ROWS", 7)
+    kept, trapped, stats = trapping(Every(GroupBy(T, "k"), fussy, "k, last"), t=SOURCES["t"])
+    assert kept == ordered((k, n) for k, n, _ in ROWS if k not in (1, 2))
+    errors = defaultdict(set)
+    for row in trapped:
+        errors[row["k"]].add(row["trap_error"])
+    assert errors[1] == {"ValueError: not this group"}
+    assert ordered((r["k"], r["n"], r["v"]) for r in trapped) == ordered(
+        row for row in ROWS if row[0] in (1, 2)
+    )
+    assert stats.trapped == {"t": len(trapped)}
+
+
+def test_a_buffer_that_fails_shows_the_row_in_hand():
+    pipe = Every(GroupBy(T, "k", "n"), fussy, Fields.RESULTS)
+    with pytest.raises(DataError, match="not this group\nThe row: k=1, n=8"):
+        rows(pipe, t=MemoryTap("k int, n int", [(1, 8), (1, 7)]))
+
+
+def test_a_buffer_cannot_swallow_a_failure_upstream():
+    @op.buffer("n int")
+    def careless(key, rows):
+        try:
+            yield from (row.n for row in rows)
+        except Exception:
+            return
+
+    def failing():
+        yield pa.record_batch({"n": [1]})
+        raise DataError("upstream")
+
+    fields = Fields("n bigint")
+    operator = ByGroup(Place("", "t", "", 1, None), careless, fields, 0, False, False)
+    with pytest.raises(DataError, match="upstream"):
+        list(operator.run(Feed(failing(), tuple(fields), (), Settings())))
