@@ -14,7 +14,7 @@ from headrace.core.fields import Fields
 from headrace.pipeline.batches import batch_type, decode, encode, position_of, typed
 from headrace.pipeline.exchange import pack, unpack
 from headrace.pipeline.job import Job
-from headrace.pipeline.sorting import SortColumn, sorted_batches
+from headrace.pipeline.sorting import SortColumn, SortRows
 from headrace.pipeline.tasks import JobHandle, Task
 from headrace.schemes.scheme import Scheme
 from headrace.sql.execution.index_entries import EntryReader
@@ -69,7 +69,8 @@ class BuildSegment(beam.PTransform):
         ranges = math.ceil(size / (settings.split_bytes * _PARTS_PER_RANGE))
         entries = typed(found.rows, batch_type(reader.entry_fields))
         roots = (
-            sorted_batches(entries, reader.entry_fields, [*keys, *_PLACE_ORDER], ranges)
+            entries
+            | SortRows([*keys, *_PLACE_ORDER], ranges)
             | "Number" >> beam.Map(_numbered, job.handle).with_output_types(tuple[int, Any])
             | "By range" >> beam.GroupByKey()
             | "Leaves" >> beam.FlatMap(_leaves, self._segment, reader.keys, job.handle)

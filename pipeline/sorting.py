@@ -8,7 +8,7 @@ import apache_beam as beam
 
 from headrace.core import options
 from headrace.core.errors import ProgrammingError
-from headrace.core.fields import Fields
+from headrace.pipeline.batches import as_batches
 from headrace.pipeline.job import Job
 from headrace.pipeline.stages import apply_plans
 from headrace.sql import functions
@@ -25,14 +25,16 @@ class SortColumn(NamedTuple):
     nulls_first: bool = True
 
 
-class SortedBy(NamedTuple):
-    """The order that a `Write` is asked for."""
+class SortRows(beam.PTransform):
+    """Gives the rows in batches that are marked with their range and their position in it."""
 
-    columns: tuple[SortColumn, ...]
-    ranges: int | None
+    def __init__(self, order: Sequence[SortColumn], ranges: int | None) -> None:
+        super().__init__()
+        self._order, self._ranges = order, ranges
 
     @staticmethod
-    def of(sort_by: str | Sequence[str] | None, ranges: int | None) -> "SortedBy | None":
+    def asked_for(sort_by: str | Sequence[str] | None, ranges: int | None) -> "SortRows | None":
+        """From the arguments of `Write`."""
         if sort_by is None:
             if ranges is not None:
                 raise ProgrammingError("ranges needs sort_by, the columns that they are ranges of.")
@@ -41,26 +43,20 @@ class SortedBy(NamedTuple):
         if not (isinstance(items, Sequence) and items and all(isinstance(x, str) for x in items)):
             raise options.invalid("sort_by", sort_by, 'columns, such as "day, total DESC"')
         count = None if ranges is None else options.integer("ranges", ranges, 1, MOST_RANGES)
-        return SortedBy(tuple(map(_parsed, items)), count)
+        return SortRows(tuple(map(_parsed, items)), count)
 
-    def applied(self, batches: beam.PCollection, fields: Fields) -> beam.PCollection:
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        batches, fields = as_batches(rows)
+        columns = {field.name: Column(field.name, field.type) for field in fields}
+        keys = tuple(
+            SortKey(functions.ordering_key(columns[fields[name].name]), descending, nulls_first)
+            for name, descending, nulls_first in self._order
+        )
         # The size of a PCollection is unknown. On one machine, more ranges only mean more files.
-        ranges = self.ranges or Job.of(batches.pipeline).workers
-        return sorted_batches(batches, fields, self.columns, ranges)
-
-
-def sorted_batches(
-    batches: beam.PCollection, fields: Fields, order: Sequence[SortColumn], ranges: int | None
-) -> beam.PCollection:
-    """The rows, in batches that are marked with their range and their position in it."""
-    columns = {field.name: Column(field.name, field.type) for field in fields}
-    keys = tuple(
-        SortKey(functions.ordering_key(columns[fields[name].name]), descending, nulls_first)
-        for name, descending, nulls_first in order
-    )
-    source = Collection(fields)
-    plan = Sort(Scan("rows", source, tuple(columns.values())), keys, ranges=ranges)
-    return apply_plans(batches.pipeline, [plan], {source: batches}).results[0]
+        job, source = Job.of(rows.pipeline), Collection(fields)
+        ranges = self._ranges or job.handle.settings.buckets or job.workers
+        plan = Sort(Scan("rows", source, tuple(columns.values())), keys, ranges=ranges)
+        return apply_plans(rows.pipeline, [plan], {source: batches}).results[0]
 
 
 def _parsed(text: str) -> SortColumn:

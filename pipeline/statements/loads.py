@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from headrace.core.bad_records import BadRecordPolicy
 from headrace.core.errors import ProgrammingError
 from headrace.core.fields import Fields
-from headrace.pipeline.statements import partitions, writes
+from headrace.pipeline.statements import indexes, partitions, writes
 from headrace.pipeline.statements.definitions import LOAD_DEFAULTS
 from headrace.pipeline.statements.outcome import Outcome, listing
 from headrace.pipeline.statements.session import Session
@@ -32,7 +32,9 @@ def load(session: Session, statement: s.Load, control: Control) -> Outcome:
     table, path = session.table(statement.name), session.path(statement.path)
     if table.serde.format.holds_schema or table.serde.format is Format.CSV:
         return _parse(session, table, path, statement, control)
-    return _copy(session, table, path, statement, control)
+    outcome = _copy(session, table, path, statement, control)
+    indexes.extend(session, table, control)
+    return outcome
 
 
 def _parse(
@@ -46,7 +48,7 @@ def _parse(
     source = session.checked(Hfs(scheme, path, options=session.storage.options)).resolved()
     scan = Scan(path, source, tuple(Column(field.name, field.type) for field in fields))
     plan = writes.assigned(table, scan, fields.names, fixed)
-    written = writes.write(session, plan, target, control)
+    written = writes.write_table(session, table, plan, target, control, statement.options)
     report = (written.rows, written.bad_records, written.lines_skipped)
     return listing(_REPORT, [report], written.rows)
 

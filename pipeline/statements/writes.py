@@ -9,9 +9,10 @@ from headrace.core.fitting import misfit
 from headrace.core.sink_mode import SinkMode
 from headrace.core.types import VOID, Field, is_nested
 from headrace.pipeline.query import RunPlan
-from headrace.pipeline.statements import definitions, locations, partitions, tables
+from headrace.pipeline.statements import definitions, indexes, locations, partitions, tables
 from headrace.pipeline.statements.outcome import Outcome
 from headrace.pipeline.statements.session import Session
+from headrace.pipeline.statements.sorted_writes import arranged
 from headrace.pipeline.statements.targets import check_writable, writable
 from headrace.pipeline.tasks import Control
 from headrace.pipeline.write import Write, Written
@@ -35,7 +36,7 @@ def insert(session: Session, statement: s.Insert, control: Control) -> Outcome:
         name = partitions.full_name(table, statement.partition)
         if any(partition.name == name for partition in session.catalog.partitions(table)):
             return Outcome(written=0)
-    return Outcome(written=write(session, plan, target, control).rows)
+    return Outcome(written=write_table(session, table, plan, target, control).rows)
 
 
 def insert_together(
@@ -53,7 +54,7 @@ def insert_together(
         rows += plan.rows
     target = writable(session, table, overwrite=False)
     plan = Values(_columns(table), tuple(rows))
-    return Outcome(written=write(session, plan, target, control).rows)
+    return Outcome(written=write_table(session, table, plan, target, control).rows)
 
 
 def insert_directory(session: Session, statement: s.InsertDirectory, control: Control) -> Outcome:
@@ -80,7 +81,7 @@ def create_as(session: Session, statement: s.CreateTable, control: Control) -> O
         names = [column.name for column in selected]
     plan = assigned(table, source, names, {})
     with tables.creating(session, statement, table) as table:
-        written = write(session, plan, tap_of(None, table, session.storage), control)
+        written = write_table(session, table, plan, tap_of(None, table, session.storage), control)
     return Outcome(written=written.rows)
 
 
@@ -127,6 +128,22 @@ def assigned(
     if isinstance(source, Values):
         return replace(source, columns=_columns(table), rows=tuple(map(completed, source.rows)))
     return Project(source, tuple(zip(_columns(table), completed(source.output), strict=True)))
+
+
+def write_table(
+    session: Session,
+    table: Table,
+    plan: Plan,
+    target: Hfs | PartitionTap,
+    control: Control,
+    options: Mapping[str, str] | None = None,
+) -> Written:
+    """Writes in the table's layout, or that of a LOAD's options, and extends its indexes."""
+    written = write(
+        session, arranged(table, plan, options or {}, session.settings), target, control
+    )
+    indexes.extend(session, table, control)
+    return written
 
 
 def write(session: Session, plan: Plan, target: Hfs | PartitionTap, control: Control) -> Written:
