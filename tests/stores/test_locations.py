@@ -22,7 +22,7 @@ def test_tables_rejects_and_results_lie_where_hadoop_would_spell_it(request, tmp
             INSERT OVERWRITE TABLE t PARTITION (k='c') SELECT id + 10 FROM u;
             CREATE TABLE j (id int) USING json LOCATION '{spelled}/j';
             INSERT INTO j SELECT id FROM t;
-            TRUNCATE TABLE j;
+            INSERT OVERWRITE TABLE j SELECT id FROM t WHERE id < 0;
         """)
         cursor = connection.execute("SELECT * FROM t ORDER BY id")
         assert any(name.endswith("/") for name in stored_names(f"{base}/scratch"))

@@ -11,7 +11,15 @@ from headrace import OperationalError
 from support.faults import connected, each_operation
 
 REFUSED = 3  # The exit code after an OperationalError.
-_IMPORTS = ["support.victim", "headrace.pipeline.statements.loads", "headrace.taps.s3"]
+_IMPORTS = [
+    "support.victim",
+    "headrace.dbapi",
+    "headrace.pipeline.statements.execution",
+    "headrace.schemes.orc",
+    "headrace.taps.s3",
+    "apache_beam.runners.portability.fn_api_runner.fn_runner",
+    "pyarrow.dataset",
+]
 
 
 def exit_code(warehouse, base, statement, **fault):
