@@ -20,6 +20,7 @@ from headrace.pipeline.registries import Registrar, RemoteRegistry
 from headrace.pipeline.tasks import Control, JobHandle, launched
 from headrace.pipeline.workers import Place, Reach
 from headrace.sinks.staging import Owner, Staging
+from headrace.taps.index.tap import TapWrapper
 from headrace.taps.partition_tap import PartitionTap
 from headrace.taps.paths import absolute
 from headrace.taps.scratch import Scratch
@@ -79,6 +80,8 @@ class Job:
 
     def source(self, tap: Tap) -> Tap:
         """The tap as workers can read it, or a refusal."""
+        if isinstance(tap, TapWrapper):
+            return tap.over(self.source(tap.tap))
         for path in tap.paths:
             self.reach.check("The source", path)
         if tap.policy.path and not tap.policy.stops_at_first:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
 
 from headrace.core import options
-from headrace.core.errors import ProgrammingError
+from headrace.core.errors import NotSupportedError, ProgrammingError
 from headrace.pipeline.batches import as_batches
 from headrace.pipeline.job import Job
 from headrace.pipeline.stages import apply_plans
@@ -47,6 +48,8 @@ class SortRows(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         batches, fields = as_batches(rows)
+        if not (rows.is_bounded and isinstance(rows.windowing.windowfn, GlobalWindows)):
+            raise NotSupportedError("sort_by takes only bounded input in the global window.")
         columns = {field.name: Column(field.name, field.type) for field in fields}
         keys = tuple(
             SortKey(functions.ordering_key(columns[fields[name].name]), descending, nulls_first)

@@ -15,6 +15,7 @@ from headrace.pipeline.bad_records import Settle, settles_behind
 from headrace.pipeline.batches import as_batches, typed
 from headrace.pipeline.job import Job
 from headrace.pipeline.monitoring import report_written
+from headrace.pipeline.sorting import SortRows
 from headrace.pipeline.tasks import JobHandle
 from headrace.pipeline.write_fns import (
     FILES,
@@ -42,10 +43,14 @@ class Write(beam.PTransform):
 
     The rows appear all at once, and only if every scan upstream passes its bad-record verdict.
     Those scans' redirect files and logs appear with them. Columns are matched by name.
+    With `sort_by`, files are sorted by those columns and cover that many disjoint `ranges`.
     Windowed input is committed a window at a time, with a `Written` for each commit.
     """
 
-    def __init__(self, tap: Tap) -> None:
+    def __init__(
+        self, tap: Tap, sort_by: str | Sequence[str] | None = None, ranges: int | None = None
+    ) -> None:
+        self._order = SortRows.asked_for(sort_by, ranges)
         self._tap = _checked(tap)
         self._owners: list[Owner] = []
         super().__init__()
@@ -54,6 +59,8 @@ class Write(beam.PTransform):
         return f"Write({','.join(map(base_name, self._tap.paths))})"
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        if self._order:
+            rows = rows | self._order
         return typed(_write({None: (rows, self._tap)}, self._owners), Written)
 
     @property

@@ -1,16 +1,23 @@
 """An index's keys and its WHERE clause, as expressions over a table's columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from sqlglot.tokens import TokenType
 
 from headrace.core.errors import Error, NotSupportedError
 from headrace.core.fields import Fields
 from headrace.core.types import BINARY, VOID, Field, is_nested
 from headrace.sql import functions
 from headrace.sql.binding import bind_expression
+from headrace.sql.dialect import tokenize
 from headrace.sql.expressions import TRUE, Column, Expression, columns_in
 from headrace.sql.plan.rules.conditions import simplified
 from headrace.taps.catalog.entries import Index, Table
+
+# Once these are bound they are constants like any other.
+_CLOCK = re.compile(r"(?i)\b(current_date\b|current_timestamp\b|(now|unix_timestamp) \( \))")
 
 
 @dataclass(frozen=True)
@@ -59,9 +66,10 @@ def _is_interval(expression: Expression) -> bool:
 
 def _checked(text: str, columns: Sequence[Column], table: Table) -> Expression:
     expression = bind_expression(text, columns)
-    # The current time is bound as a constant, which a second binding shows to change.
-    again = bind_expression(text, columns)
-    if expression != again or not functions.is_deterministic(expression):
+    words = " ".join(
+        each.text for each in tokenize(text) if each.token_type is not TokenType.STRING
+    )
+    if _CLOCK.search(words) or not functions.is_deterministic(expression):
         raise NotSupportedError(f"{text} does not always give the same value for a row.")
     if not (used := {column.name for column in columns_in(expression)}):
         raise NotSupportedError(f"{text} uses no column.")

@@ -12,6 +12,7 @@ from headrace.core.errors import (
 )
 from headrace.pipeline.statements.outcome import Outcome, listing
 from headrace.pipeline.statements.session import Session, as_table
+from headrace.pipeline.statements.table_indexes import stored_index
 from headrace.pipeline.tasks import Control
 from headrace.sql.ddl import indexes as s
 from headrace.sql.ddl.statements import NameParts
@@ -49,14 +50,14 @@ def create(session: Session, statement: s.CreateIndex, control: Control) -> Outc
         check_index(current, index)
         return replace(current, indexes=(*current.indexes, replace(index, segments=segments)))
 
-    stored = session.index(table, index)
+    stored = stored_index(session, table, index)
     _build(session, stored, _files(session, table), add, control, strict=True)
     return Outcome()
 
 
 def rebuild(session: Session, statement: s.RebuildIndex, control: Control) -> Outcome:
     table, old = _required(session, statement.name, statement.table)
-    stored = session.index(table, replace(old, timezone=session.settings.timezone))
+    stored = stored_index(session, table, replace(old, timezone=session.settings.timezone))
     _renew(session, stored, _files(session, table), set(old.segments), control, strict=True)
     return Outcome()
 
@@ -64,7 +65,7 @@ def rebuild(session: Session, statement: s.RebuildIndex, control: Control) -> Ou
 def extend(session: Session, table: Table, control: Control) -> None:
     """Indexes the files that are not yet covered. The write is committed, so nothing fails."""
     for index in table.indexes:
-        stored = session.index(table, index)
+        stored = stored_index(session, table, index)
         try:
             files, replaced = next_build(stored, _files(session, table))
             if files or replaced:
@@ -100,7 +101,7 @@ def drop(session: Session, statement: s.DropIndex) -> None:
         return replace(as_table(entry), indexes=tuple(kept))
 
     session.catalog.alter(table.name, without)
-    session.storage.delete_tree(session.index(table, index).folder)
+    session.storage.delete_tree(stored_index(session, table, index).folder)
 
 
 def show(session: Session, statement: s.ShowIndexes) -> Outcome:
@@ -113,7 +114,7 @@ def show(session: Session, statement: s.ShowIndexes) -> Outcome:
 
 def _row(session: Session, table: Table, index: Index) -> tuple[object, ...]:
     files = set(map(Stamp.of, _files(session, table)))
-    segments = session.index(table, index).segments(session.settings.timezone)
+    segments = stored_index(session, table, index).segments(session.settings.timezone)
     covered = files & {file for segment in segments for file in segment.sound_files}
     definition = ", ".join(map(_key_text, index.keys)), s.METHOD, index.where
     return index.name, table.name.table, *definition, len(covered), len(files - covered)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from headrace.core.errors import ProgrammingError
 from headrace.pipeline.statements import definitions, locations, partitions
 from headrace.pipeline.statements.session import Session
+from headrace.pipeline.statements.table_indexes import stored_index
 from headrace.sql.ddl import statements as s
 from headrace.taps.catalog.entries import Name, Table, View
 
@@ -65,7 +66,7 @@ def drop_entry(session: Session, entry: Table | View, purge: bool) -> None:
     """Partitions that lie outside the table's location keep their files."""
     folders = []
     if isinstance(entry, Table):
-        folders = [session.index(entry, index).folder for index in entry.indexes]
+        folders = [stored_index(session, entry, index).folder for index in entry.indexes]
         if purge or not entry.external:
             session.path(entry.location)
             locations.check_holds_no_more(session, entry.location, entry.name)
