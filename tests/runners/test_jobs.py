@@ -1,8 +1,12 @@
 """Results, errors and cleanup on Prism and Flink."""
 
+import re
 import runpy
+import signal
+import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import apache_beam as beam
@@ -23,8 +27,10 @@ from support import acid
 from support.pipelines import orc_tap
 
 pytestmark = pytest.mark.runners
-EXAMPLES = Path(__file__).parents[2] / "examples"
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples"
 SPREAD = ["--headrace_buckets=3", "--headrace_broadcast_bytes=0"]
+ENDLESS = "SELECT max(a.n * b.n + c.n) AS n FROM t a, t b, t c"
 
 
 @pytest.fixture(params=["default", "flink"])
@@ -120,7 +126,7 @@ def test_a_failure_is_our_own_error_and_leaves_the_old_output(pipeline, tmp_path
 
 def test_cancel_ends_a_running_query(flags, tmp_path, scratch):
     numbers = orc_tap(tmp_path / "t", n=range(20_000)).resolved()
-    endless = bind("SELECT max(a.n * b.n + c.n) FROM t a, t b, t c", lambda _: numbers)
+    endless = bind(ENDLESS, lambda _: numbers)
     control, ended = Control(), threading.Event()
 
     def cancel_once_it_reads():
@@ -147,3 +153,53 @@ def test_a_connection_starts_one_flink_for_all_its_statements(flink_jar, tmp_pat
         cursor.execute("CREATE TABLE t STORED AS ORC AS SELECT 6 AS n")
         assert cursor.execute("SELECT n * 7 FROM t").fetchall() == [(42,)]
     assert starts.read_text() == "\n"
+
+
+@pytest.mark.parametrize("runner", ["FnApiRunner", "PrismRunner", "FlinkRunner"])
+def test_the_manuals_command(runner, fetched, flink_jar, tmp_path):
+    page = (ROOT / "docs/running.md").read_text()
+    (tmp_path / "job.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    (tmp_path / "job-server.jar").symlink_to(flink_jar)
+    (tmp_path / "go").mkdir()
+    (tmp_path / "go/bin").symlink_to(fetched)
+    orc_tap(tmp_path / "orders", customer=[1, 2, 1], total=[10, 20, 30])
+    command = re.search(rf"^python( job\.py .*--runner={runner} .*)", page, re.M)[1]
+    arguments = command.replace("$HOME", str(tmp_path)).split()
+    subprocess.run([sys.executable, *arguments], cwd=tmp_path, check=True)
+    tables = map(orc.read_table, tmp_path.glob("report/part-*"))
+    rows = [tuple(row.values()) for table in tables for row in table.to_pylist()]
+    assert sorted(rows) == [(1, 40), (2, 20)]
+
+
+def test_the_default_runner_without_prism(fetched, tmp_path, scratch):
+    (tmp_path / "prism").write_text("#!/bin/sh\nexit 1\n")
+    flags = ["--runner=DirectRunner", f"--prism_location={tmp_path / 'prism'}", *SPREAD]
+    p = beam.Pipeline(options=PipelineOptions(flags))
+    rows = p | Sql("SELECT DISTINCT n % 2 AS n FROM t", t=orc_tap(tmp_path / "t", n=range(9)))
+    rows | Write(out := Hfs(OrcFile.sink().build(), tmp_path / "out"))
+    assert not isinstance(p.run(), portable_runner.PipelineResult)
+    assert sorted(out.read()["n"].to_pylist()) == [0, 1]
+    assert not (tmp_path / "out/_headrace").exists()
+    assert scratch() == []
+
+
+def test_an_interrupt_on_prism_stops_the_job_and_cleans_up(default, tmp_path, scratch):
+    orc_tap(tmp_path / "t", n=range(20_000))
+    program = f"""
+import apache_beam as beam
+from headrace import Hfs, OrcFile, Sql, Write
+with beam.Pipeline(argv={default}) as p:
+    rows = p | Sql({ENDLESS!r}, t=Hfs(OrcFile.source().build(), "t"))
+    rows | Write(Hfs(OrcFile.sink().build(), "out"))
+"""
+    with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path) as job:
+        while not scratch():
+            assert job.poll() is None
+            time.sleep(0.1)
+        job.send_signal(signal.SIGINT)
+        try:
+            assert job.wait(60) == -signal.SIGINT
+        finally:
+            job.kill()
+    assert not (tmp_path / "out").exists()
+    assert scratch() == []
