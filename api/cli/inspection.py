@@ -13,6 +13,7 @@ from rich.filesize import decimal
 from headrace.cli import FileFormat, Output
 from headrace.cli.output import print_rows, table_lines
 from headrace.core import types
+from headrace.core.bad_records import Action, BadRecordPolicy
 from headrace.core.casts import infer_type
 from headrace.core.errors import ProgrammingError
 from headrace.core.fields import Fields
@@ -20,6 +21,7 @@ from headrace.core.types import DataType, Field
 from headrace.schemes.avro import Avro
 from headrace.schemes.csv import Csv
 from headrace.schemes.csv.header import find_layout
+from headrace.schemes.csv.inference import DoubtfulHeader
 from headrace.schemes.csv.options import csv_rules
 from headrace.schemes.json import Json
 from headrace.schemes.lines import GivenOptions, TextLine
@@ -28,9 +30,10 @@ from headrace.schemes.orc import OrcFile
 from headrace.schemes.orc.reader import OrcReader
 from headrace.schemes.orc.tail import Tail
 from headrace.schemes.parquet import Parquet
-from headrace.schemes.scheme import InputFile, Request, Scheme
+from headrace.schemes.scheme import InputFile, Request, Scheme, Span
 from headrace.sql.ddl.rendering import create_statement, quoted, quoted_name
 from headrace.taps.catalog.entries import Column, Format, Name, Serde, Table
+from headrace.taps.catalog.table_taps import scheme_of
 from headrace.taps.hfs import Hfs
 from headrace.taps.partition_names import texts_of
 from headrace.taps.partition_tap import PartitionTap
@@ -48,7 +51,6 @@ _SCHEMES: dict[FileFormat, Scheme] = {
     FileFormat.PARQUET: Parquet(),
     FileFormat.AVRO: Avro(),
     FileFormat.JSON: Json(),
-    FileFormat.CSV: Csv(),
 }
 
 
@@ -70,7 +72,7 @@ class Inspection:
         if self._kind in (FileFormat.ORC, FileFormat.PARQUET):
             _print_parts(self._files[0], self._kind)
         print(f"\n{self.statements()}")
-        if rows:
+        if rows and self._tap.fields:
             print()
             columns = [(field.name, field.type) for field in self._tap.fields]
             print_rows(columns, self._first_rows(rows), Output.TABLE)
@@ -80,20 +82,42 @@ class Inspection:
         partitions = self._partition_fields
         stored = Fields(*(each for each in self._tap.fields if each.name not in partitions))
         if not (serde := self._serde(stored)):
-            table = Table(Name("", name), _columns(stored), Serde(Format.ORC), "")
-            load = f"LOAD DATA INPATH {quoted(self._path)} INTO TABLE {quoted_name(name)}"
-            return (
-                f"-- A table cannot read these files in place.\n{create_statement(table)};\n{load};"
-            )
+            return self._loading(name, stored)
         table = Table(
             Name("", name), _columns(stored), serde, self._path, True, _columns(partitions)
         )
         repair = f"\nMSCK REPAIR TABLE {quoted_name(name)};" if partitions else ""
         return f"{create_statement(table)};{repair}"
 
+    def _loading(self, name: str, stored: Fields) -> str:
+        keys = self._partition_fields
+        table = Table(
+            Name("", name), _columns(stored), Serde(Format.ORC), "", False, _columns(keys)
+        )
+        lines = ["-- A table cannot read these files in place.", f"{create_statement(table)};"]
+        for folders in self._partition_names or [[]]:
+            values = ["NULL" if t is None else quoted(t) for f in folders for t in texts_of(f)]
+            spec = ", ".join(map("{}={}".format, map(quoted_name, keys.names), values))
+            lines.append(
+                f"LOAD DATA INPATH {quoted('/'.join([self._path, *folders]))} "
+                f"INTO TABLE {quoted_name(name)}{spec and f' PARTITION ({spec})'}"
+                + ("" if self._has_header else " OPTIONS ('HEADER'='false')")
+                + ";"
+            )
+        return "\n".join(lines)
+
+    @cached_property
+    def _has_header(self) -> bool:
+        try:
+            Csv().resolved(self._files)
+        except DoubtfulHeader:
+            return False
+        return True
+
     @cached_property
     def _tap(self) -> Hfs | PartitionTap:
-        files = Hfs(_SCHEMES[self._kind], self._path)
+        is_csv = self._kind is FileFormat.CSV
+        files = Hfs(Csv(header=self._has_header) if is_csv else _SCHEMES[self._kind], self._path)
         partitions = self._partition_fields
         return (PartitionTap(files, partitions) if partitions else files).resolved()
 
@@ -116,16 +140,18 @@ class Inspection:
         return Fields(*fields)
 
     def _serde(self, fields: Fields) -> Serde | None:
-        """None for CSV files that a table could not read in place, matching fields by position."""
+        """None for CSV files that a table would read otherwise: it has no header or comments."""
         if self._kind is not FileFormat.CSV:
             return Serde(Format(self._kind.value))
-        rules = csv_rules(GivenOptions({}))
+        rules = csv_rules(GivenOptions({"header": self._has_header}))
         layouts = filter(None, (find_layout(file, rules, fields, 0) for file in self._files))
         shapes = {(each.dialect.delimiter, each.lead, each.names) for each in layouts}
-        delimiter, lead, names = shapes.pop()
-        if shapes or len(names) != len(fields):
+        delimiter, lead, _ = shapes.pop()
+        properties = {"text.delimiter": delimiter, "text.skip.headerlines": str(lead)}
+        schemes = Csv(fields, header=self._has_header), scheme_of(Format.CSV, fields, properties)
+        if shapes or len({_start_of(each, self._files[0], fields) for each in schemes}) > 1:
             return None
-        return Serde(Format.CSV, {"text.delimiter": delimiter, "text.skip.headerlines": str(lead)})
+        return Serde(Format.CSV, properties)
 
     def _first_rows(self, count: int) -> Iterator[pa.RecordBatch]:
         request = Request(self._tap.fields)
@@ -135,6 +161,16 @@ class Inspection:
                     yield item.slice(0, count)
                     if (count := count - item.num_rows) <= 0:
                         return
+
+
+def _start_of(scheme: Scheme, file: InputFile, fields: Fields) -> tuple[int, int]:
+    """How many rows and bad records a scheme finds in the first lines of a file."""
+    counts: Counter[str] = Counter()
+    lenient = scheme.with_policy(BadRecordPolicy(Action.IGNORE))
+    for _ in lenient.read(file, Span(0, file.size), Request(fields), counts):
+        if counts["rows_read"]:
+            break
+    return counts["rows_read"], counts["bad_records"]
 
 
 def _is_rows(file: InputFile) -> bool:

@@ -36,6 +36,7 @@ class Rules:
     blanks: Blanks
     multiline: bool | None  # None lets a field span lines only where that can hide no record.
     header: bool = False
+    header_assumed: bool = False  # Nobody said that there is one.
     delimiters: tuple[str, ...] = ()  # Others to try on the header.
     file_header: tuple[str, ...] | None = None
     comment: str | None = ""  # None skips # lines, but fails on one that looks like a record.

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from headrace.core import types
-from headrace.core.casts import TextFormat, infer_type
+from headrace.core.casts import TextFormat, from_text, infer_type
 from headrace.core.errors import DataError
 from headrace.core.fields import Fields
 from headrace.core.types import Field
@@ -27,6 +27,10 @@ from headrace.schemes.scheme import InputFile
 
 _LINES_SAMPLED = 200
 _FIELDS_SAMPLED = 100
+
+
+class DoubtfulHeader(DataError):
+    """The first line, which would give the names, may as well be a record."""
 
 
 def infer_names(file: InputFile, rules: Rules, skip: int) -> tuple[str, ...] | None:
@@ -69,11 +73,27 @@ def infer_fields(samples: Sequence[pa.Table], rules: Rules) -> Fields:
     names = texts.column_names
     if rules.header and has_blank_end(names) and not any(texts[names[-1]].unique().to_pylist()):
         names.pop()  # Each line ends in a delimiter.
-    return Fields(*(Field(n, infer_type(texts[n].combine_chunks(), rules.format)) for n in names))
+    fields = Fields(*(Field(n, infer_type(texts[n].combine_chunks(), rules.format)) for n in names))
+    if rules.header_assumed and _are_values(fields, rules.format):
+        raise DoubtfulHeader(
+            f"The first line ({', '.join(names[:5])}) looks like a record. Set header to false "
+            "if it is one, or to true if it names the columns."
+        )
+    return fields
 
 
 def has_blank_end(names: Sequence[str]) -> bool:
     return len(names) > 1 and names[-1] == f"_c{len(names) - 1}"
+
+
+def _are_values(fields: Fields, format: TextFormat) -> bool:
+    """Whether the columns that are not text are named by their own values, other than years."""
+    typed = [f for f in fields if f.type != types.STRING and not re.fullmatch(r"_c\d+", f.name)]
+    if all(re.fullmatch(r"(19|20)\d\d", field.name) for field in typed):
+        return False
+    kinds = (types.DOUBLE if types.is_numeric(field.type) else field.type for field in typed)
+    pairs = zip(typed, kinds, strict=True)
+    return all(from_text(pa.array([field.name]), kind, format)[1] is None for field, kind in pairs)
 
 
 def _starts_with_labels(texts: pa.Table, format: TextFormat) -> bool:

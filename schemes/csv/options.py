@@ -38,6 +38,7 @@ def csv_rules(given: GivenOptions) -> Rules:
         Blanks.SKIP if given.take("skip_empty_line", options.boolean, True) else Blanks.NULL_ROW,
         multiline=given.take("multiline", options.boolean, None),
         header=header,
+        header_assumed=header and not given.has("header"),
         delimiters=tuple(guess for guess in guesses if guess not in taken),
         file_header=given.take("fileheader", _names, None),
         comment=given.take("commentchar", _one_or_none, None),

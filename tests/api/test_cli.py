@@ -92,9 +92,14 @@ def test_inspect_gives_statements_that_read_csv_right(sql, second):
     assert sql.rows("drop") == [("a", 1), ("b", 2)]
 
 
-def test_inspect_loads_lines_that_end_in_a_delimiter(sql):
-    sql.script(run("inspect", "--ddl", sql.file("drop.csv", "id,name,\n1,a,\n")))
-    assert sql.rows("drop") == [(1, "a")]
+@pytest.mark.parametrize(
+    "text",
+    ["id,s,\n1,a,\n2,b,\n", "id,s\n1,a\n,\n# note\n2,b\n", "1,a\n2,b\n", "1,a\n,\n2,b\n"],
+)
+def test_inspect_gives_statements_that_keep_the_rows_it_shows(sql, text):
+    sql.file("drop/k=x/1.csv", text)
+    sql.script(run("inspect", "--ddl", sql.dir / "drop"))
+    assert sql.rows("drop") == [(1, "a", "x"), (2, "b", "x")]
 
 
 def test_the_shell_waits_for_a_semicolon():

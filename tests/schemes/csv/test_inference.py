@@ -21,6 +21,7 @@ from support.files import BytesFile, read_file
         ("name\nann\nbo\n", "name string"),
         ("tags\na;b\nc;d\ne;f\n", "tags string"),
         ('id,note\n1,"a\nb\nc\nd"\n', "id bigint, note string"),
+        ("land,2019,2020\nx,1,2\n", "land string, `2019` bigint, `2020` bigint"),
         ("id,name\n", "id string, name string"),
         ("id,name,\n1,a,\n2,b,\n", "id bigint, name string"),
         ("id,name,\n1,a,\n2,b,c\n", "id bigint, name string, _c2 string"),
@@ -70,3 +71,10 @@ def test_a_row_of_units_is_a_bad_record():
         read_file(Csv(), file)
     table = read_file(Csv(bad_records_action="ignore"), file).table
     assert table.to_pydict() == {"id": [1, 2], "area": [2.5, 3.5], "weight": [7, 8]}
+
+
+def test_a_first_record_is_not_lost_as_the_header():
+    file = BytesFile(b"1,ann,2.5\n2,bo,3\n")
+    with pytest.raises(DataError, match="Set header"):
+        read_file(Csv(), file)
+    assert read_file(Csv(header=True), file).table.column_names == ["1", "ann", "2.5"]
