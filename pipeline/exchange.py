@@ -48,6 +48,10 @@ def held(parcels: Iterable[bytes], handle: JobHandle) -> list[bytes]:
     return kept
 
 
+def size_of(parcel: bytes) -> int:
+    return json.loads(parcel)[-1] if parcel.startswith(_ADDRESS) else len(parcel)
+
+
 def unpack(parcel: bytes) -> pa.RecordBatch:
     if not parcel.startswith(_ADDRESS):
         return decode(parcel)

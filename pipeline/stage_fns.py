@@ -1,7 +1,7 @@
 """The DoFns that run a stage's tasks."""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -15,7 +15,7 @@ from headrace.core.batches import batch_of
 from headrace.core.fields import Fields
 from headrace.core.settings import MIB
 from headrace.pipeline.batches import positioned
-from headrace.pipeline.exchange import held, pack, unpack
+from headrace.pipeline.exchange import held, pack, size_of, unpack
 from headrace.pipeline.lean import LeanFn
 from headrace.pipeline.listing import SPLITS, Scans, list_whole
 from headrace.pipeline.monitoring import METRICS_NAMESPACE
@@ -61,14 +61,17 @@ class _StageFn(LeanFn):
             if exchange not in self._copies:
                 self._copies[exchange] = held((parcel for _, (_, parcel) in side), self._handle)
 
-    def _receiver(
-        self, own: Iterable[tuple[int, bytes]]
-    ) -> Callable[[int, bool], Iterator[pa.RecordBatch]]:
-        def receive(exchange: int, whole: bool) -> Iterator[pa.RecordBatch]:
+    def _work(self, number: int, own: Iterable[tuple[int, bytes]] = (), **inputs: Any) -> Work:
+        def parcels(exchange: int, whole: bool) -> Iterator[bytes]:
             mine = (parcel for source, parcel in own if source == exchange)
-            return map(unpack, filter(None, self._copies[exchange] if whole else mine))
+            return filter(None, self._copies[exchange] if whole else mine)
 
-        return receive
+        return Work(
+            number,
+            receive=lambda exchange, whole: map(unpack, parcels(exchange, whole)),
+            measure=lambda exchange, whole: sum(map(size_of, parcels(exchange, whole))),
+            **inputs,
+        )
 
     def _results(self, work: Work, task: Task) -> Iterator[Any]:
         route, output, sequence = self._program.route, self._output, count()
@@ -121,8 +124,7 @@ class RunTasks(_StageFn):
             splits = list_whole(self._unlisted, task)
             if any(isinstance(each, TapInput) and not each.whole for each in self._program.inputs):
                 splits.update(pickle.loads(dict(values)[SPLITS]))
-        work = Work(number, splits, receive=self._receiver(values))
-        return task.watch(self._results(work, task))
+        return task.watch(self._results(self._work(number, values, splits=splits), task))
 
 
 class RunBatches(_StageFn):
@@ -148,7 +150,7 @@ class RunBatches(_StageFn):
             yield from map(GlobalWindows.windowed_value, self._flush())
 
     def _flush(self) -> Iterator[Any]:
-        work = Work(self._tasks, batches=self._held, receive=self._receiver(()))
+        work = self._work(self._tasks, batches=self._held)
         self._held, self._held_bytes, self._tasks = [], 0, self._tasks + 1
         task = self._handle.task()
         return task.watch(self._results(work, task))

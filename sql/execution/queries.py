@@ -1,5 +1,6 @@
 """Runs a DuckDB statement over streams of Arrow batches."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ from headrace.core.settings import Settings
 from headrace.core.types import Field
 from headrace.sql import kernel
 from headrace.sql.execution.statement import FILLER, input_name
+from headrace.sql.execution.text import Text
 from headrace.sql.plan.operators import Operator
 from headrace.taps.scratch import Scratch
 
@@ -29,7 +31,7 @@ _idle: defaultdict[tuple[int, int, str], list[_Kernel]] = defaultdict(list)
 class Query:
     sources: tuple["int | Step", ...]  # A number is the position of one of the stage's inputs.
     schemas: tuple[pa.Schema, ...]  # Of the sources, as the statement names them.
-    sql: str | None  # None if it only passes on columns of its one source...
+    sql: Text | None  # None if it only passes on columns of its one source...
     picked: tuple[int, ...]  # ...which are these.
     python_functions: Any
     schema: pa.Schema
@@ -53,7 +55,10 @@ class Stream:
     compares NaN differently.
     """
 
-    def __init__(self, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> None:
+    def __init__(
+        self, schema: pa.Schema, batches: Iterator[pa.RecordBatch], size: float = math.inf
+    ) -> None:
+        self.size = size  # In bytes.
         self._schema = schema if schema else pa.schema([(FILLER, pa.null())])
         self._batches = batches
         self._started = False
@@ -85,7 +90,7 @@ def run_query(
     on_stop: Callable[[Callable[[], object]], AbstractContextManager[None]],
 ) -> Iterator[pa.RecordBatch]:
     with _connection(settings, query.python_functions) as connection, on_stop(connection.interrupt):
-        yield from _batches(connection, query, streams)
+        yield from _batches(connection, query, streams, settings)
 
 
 @contextmanager
@@ -98,19 +103,25 @@ def evaluator(
         def evaluate(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
             if query.sql is None:
                 return [batch.select(query.picked)]
-            return list(_batches(connection, query, [Stream(query.schemas[0], iter([batch]))]))
+            return list(
+                _batches(connection, query, [Stream(query.schemas[0], iter([batch]))], settings)
+            )
 
         yield evaluate
 
 
 def _batches(
-    connection: duckdb.DuckDBPyConnection, query: Query, streams: Sequence[Stream]
+    connection: duckdb.DuckDBPyConnection,
+    query: Query,
+    streams: Sequence[Stream],
+    settings: Settings,
 ) -> Iterator[pa.RecordBatch]:
     assert query.sql
+    sql = query.sql.for_inputs([stream.size for stream in streams], settings.memory_bytes / 4)
     try:
         for position, stream in enumerate(streams):
             connection.register(input_name(position), stream)
-        with connection.sql(query.sql).to_arrow_reader(_BATCH_ROWS) as reader:
+        with connection.sql(sql).to_arrow_reader(_BATCH_ROWS) as reader:
             for batch in reader:
                 yield _as_planned(batch, query)
         for position in range(len(streams)):

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from headrace.core.errors import InternalError
 from headrace.sql import functions
+from headrace.sql.execution.text import JoinStep, Text
 from headrace.sql.expressions import Column, Expression, SortKey
 from headrace.sql.plan import nodes
 from headrace.sql.plan.nodes import Apply, JoinKind, Plan, Scan
@@ -32,7 +33,7 @@ class Statement:
     def __init__(self, stage: Stage) -> None:
         self.inputs: list[Scan | Receive | Apply] = []
         self.expressions: list[Expression] = []
-        self._steps: list[str] = []
+        self._steps: list[tuple[str, str | JoinStep]] = []
 
         selected = [column_name(column) for column in stage.columns]
         if stage.target and stage.target.hash_keys:
@@ -42,15 +43,15 @@ class Statement:
         elif stage.target and stage.target.range_keys:
             selected.append(self._sort_key(stage.target.range_keys))
         last = _select(selected, self._relation(stage.plan))
-        self.text = f"WITH {', '.join(self._steps)} {last}" if self._steps else last
+        self.text = Text(tuple(self._steps), last)
 
     def _relation(self, node: Plan) -> str:
         if isinstance(node, Scan | Receive | Apply):
             self.inputs.append(node)
             return input_name(len(self.inputs) - 1)
-        query = self._query(node)
+        query = self._join(node) if isinstance(node, nodes.Join) else self._query(node)
         name = f"step{len(self._steps)}"
-        self._steps.append(f"{name} AS NOT MATERIALIZED ({query})")
+        self._steps.append((name, query))
         return name
 
     def _query(self, node: Plan) -> str:
@@ -74,8 +75,6 @@ class Statement:
                 return f"{query} GROUP BY {', '.join(keys)}" if keys else query
             case nodes.Window():
                 return _select(["*", *self._named(node.calls)], self._relation(node.input))
-            case nodes.Join():
-                return self._join(node)
             case nodes.UnionAll():
                 return self._union(node.branches, node.columns)
             case nodes.Sort():
@@ -97,16 +96,33 @@ class Statement:
         query = f"FROM (VALUES {', '.join(rows)}) AS constants({', '.join(names)})"
         return query if node.rows else f"{query} WHERE FALSE"
 
-    def _join(self, join: nodes.Join) -> str:
-        left, right = self._relation(join.left), self._relation(join.right)
+    def _join(self, join: nodes.Join) -> JoinStep:
+        """DuckDB holds the side that is written last."""
+        left, left_inputs = self._side(join.left)
+        right, right_inputs = self._side(join.right)
         condition = self._sql(join.condition)
-        if join.mark:
-            mark = f"EXISTS (FROM {right} WHERE {condition}) AS {column_name(join.mark)}"
-            return _select(["*", mark], left)
+
+        def joined(first: str, kind: str, second: str) -> str:
+            if join.mark:
+                mark = f"EXISTS (FROM {second} WHERE {condition}) AS {column_name(join.mark)}"
+                return _select(["*", mark], first)
+            source = f"{first} {kind} JOIN {second} ON {condition}"
+            return _select(map(column_name, join.output), source)
+
         kind = join.kind.name
+        as_written = joined(left, kind, right)
+        if join.kind in (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK):
+            # These cannot be turned around, but repeated rows on the right mean nothing to them.
+            distinct = joined(left, kind, f"(SELECT DISTINCT * FROM {right})")
+            return JoinStep(right_inputs, left_inputs, as_written, distinct)
+        turned = joined(right, "RIGHT" if join.kind is JoinKind.LEFT else kind, left)
         if isinstance(join, LeftBuiltJoin):
-            left, right, kind = right, left, "RIGHT" if join.kind is JoinKind.LEFT else kind
-        return _select(map(column_name, join.output), f"{left} {kind} JOIN {right} ON {condition}")
+            return JoinStep(left_inputs, right_inputs, turned, as_written)
+        return JoinStep(right_inputs, left_inputs, as_written, turned)
+
+    def _side(self, node: Plan) -> tuple[str, range]:
+        first = len(self.inputs)
+        return self._relation(node), range(first, len(self.inputs))
 
     def _union(self, branches: Sequence[Plan], columns: Sequence[Column]) -> str:
         """Branches already use the union's columns. A balanced tree keeps a long union shallow."""

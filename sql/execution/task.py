@@ -1,5 +1,6 @@
 """One run of a stage's program, over the inputs that a task is given."""
 
+import math
 import pickle
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -38,6 +39,8 @@ class Work:
     batches: Sequence[pa.RecordBatch] = ()
     # The batches of an exchange: all of them if the second argument is true, else this bucket's.
     receive: Callable[[int, bool], Iterable[pa.RecordBatch]] = lambda exchange, whole: ()
+    # The bytes that `receive` would give.
+    measure: Callable[[int, bool], float] = lambda exchange, whole: math.inf
 
 
 class Watcher(Protocol):
@@ -133,7 +136,8 @@ class _Run:
         if query.sql is None:
             yield from (batch.select(query.picked) for batch in sources[0])
             return
-        streams = list(map(Stream, query.schemas, sources))
+        sizes = (self._size(each) if sources[1:] else math.inf for each in query.sources)
+        streams = list(map(Stream, query.schemas, sources, sizes))
         try:
             yield from run_query(query, streams, self._program.settings, self._watcher.on_stop)
         except DataError:
@@ -144,6 +148,14 @@ class _Run:
         """LIMIT may end a statement early, but verdicts, traps and counters cover every record."""
         for batches in self._to_finish:  # Which grows as operators open their own sources.
             _drain(batches)
+
+    def _size(self, source: int | Step) -> float:
+        match None if isinstance(source, Step) else self._program.inputs[source]:
+            case ExchangeInput(exchange, whole):
+                return self._work.measure(exchange, whole)
+            case TapInput(whole=True):
+                return 0
+        return math.inf
 
     def _open(self, source: int | Step, path: str) -> Iterator[pa.RecordBatch]:
         if isinstance(source, Step):

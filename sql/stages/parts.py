@@ -8,7 +8,7 @@ from enum import Enum, auto
 from headrace.core.settings import MIB
 from headrace.sql.expressions import Column, Expression, SortKey
 from headrace.sql.plan.estimates import Estimates
-from headrace.sql.plan.nodes import Plan
+from headrace.sql.plan.nodes import Plan, Project
 from headrace.sql.stages.nodes import Exchange, Layout, Receive, Stage
 
 # Below this, dividing the work saves less time than a further task costs.
@@ -96,13 +96,11 @@ class Cutter:
             return self.gathered(part, columns)
         return self.exchanged(part, columns, buckets, hash_keys=keys)
 
-    def copied(self, part: Part, columns: tuple[Column, ...]) -> Receive:
+    def copied(self, part: Part, columns: tuple[Column, ...]) -> Plan:
         """All the part's rows, for any task to read."""
-        received = part.fragments[0].plan
-        if len(part.fragments) > 1 or not isinstance(received, Receive):
-            received = self.exchanged(part, columns, 1).only.plan
-        assert isinstance(received, Receive)
-        return replace(received, whole=True)
+        if len(part.fragments) == 1 and (copy := _received_whole(part.only.plan)):
+            return copy
+        return self.copied(self.exchanged(part, columns, 1), columns)
 
     def exchanged(
         self,
@@ -129,3 +127,14 @@ class Cutter:
         )
         self.stages.extend(stages)
         return stages
+
+
+def _received_whole(plan: Plan) -> Plan | None:
+    """The plan over all the rows of its exchange, if it only picks columns from one."""
+    match plan:
+        case Receive():
+            return replace(plan, whole=True)
+        case Project(below, items) if all(isinstance(item, Column) for _, item in items):
+            copy = _received_whole(below)
+            return copy and replace(plan, input=copy)
+    return None

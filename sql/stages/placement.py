@@ -170,7 +170,9 @@ class _Placer:
         # The rows are needed twice: for the sample, and again once it has given the bounds.
         held = self._cutter.exchanged(part, columns, buckets)
         key = Column("key", BINARY)
-        sample = self._cutter.copied(held.then(lambda plan: SampleKeys(plan, keys, key)), (key,))
+        sampled = held.then(lambda plan: SampleKeys(plan, keys, key))
+        sample = self._cutter.exchanged(sampled, (key,), 1).only.plan
+        assert isinstance(sample, Receive)
         return self._cutter.exchanged(
             held, columns, buckets, range_keys=keys, sample=sample.exchange
         )

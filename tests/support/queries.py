@@ -68,7 +68,7 @@ class TableTap(Tap):
             yield _TableSplit(conform(batch, self._fields), self._fields)
 
 
-def _plan(sql, settings, functions, sources):
+def _plan(sql, functions, sources):
     taps = {
         name: TableTap(source) if isinstance(source, pa.Table) else source.resolved()
         for name, source in sources.items()
@@ -79,12 +79,12 @@ def _plan(sql, settings, functions, sources):
             raise unknown_name("table", parts[-1], taps)
         return taps[parts[-1]]
 
-    return bind(sql, table, functions or {}, settings=settings)
+    return bind(sql, table, functions or {})
 
 
 def stages(sql, settings=None, functions=None, **sources):
     settings = settings or Settings()
-    return plan_stages([_plan(sql, settings, functions, sources)], Layout(settings, workers=2))
+    return plan_stages([_plan(sql, functions, sources)], Layout(settings, workers=2))
 
 
 def explain(sql, settings=None, **sources):
@@ -94,7 +94,7 @@ def explain(sql, settings=None, **sources):
 def run(sql, settings=None, functions=None, **sources):
     """The rows of a query over Arrow tables or taps, as tuples, in order if it has one."""
     settings = settings or Settings()
-    return run_plan(_plan(sql, settings, functions, sources), settings)
+    return run_plan(_plan(sql, functions, sources), settings)
 
 
 def run_plan(plan, settings):
@@ -133,4 +133,7 @@ def _tasks(program, nodes, sent):
         own = {
             at: all_ if taps[at][0].whole else all_[number::_TASKS] for at, all_ in splits.items()
         }
-        yield Work(number, own, receive=receive)
+        def measure(exchange, whole, receive=receive):
+            return sum(batch.nbytes for batch in receive(exchange, whole))
+
+        yield Work(number, own, receive=receive, measure=measure)
