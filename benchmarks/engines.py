@@ -1,16 +1,23 @@
 """The engines that are compared. Each takes folders of ORC files, and returns a query function."""
 
 import os
+import re
 import sys
 import tempfile
+from pathlib import Path
 
 CORES = len(os.sched_getaffinity(0))
 
 
-def headrace_engine(tables, *settings):
+def peak_gigabytes():
+    """Of this process. `getrusage` would include the peak of its parent."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
+
+
+def headrace_engine(tables, *settings, warehouse=None):
     import headrace
 
-    connection = headrace.connect(tempfile.mkdtemp(prefix="bench-warehouse-"))
+    connection = headrace.connect(warehouse or tempfile.mkdtemp(prefix="bench-warehouse-"))
     cursor = connection.cursor()
     for name, folder in tables.items():
         fields = headrace.Hfs(headrace.OrcFile.source().build(), folder).resolved().fields
@@ -43,6 +50,13 @@ def polars_engine(tables):
     }
     context = polars.SQLContext(frames)
     return lambda sql: context.execute(sql).collect().rows()
+
+
+def beam_rows_engine(tables):
+    """Plain Beam with a Python dict for each row. It has TPC-H's queries 1 and 6 alone."""
+    import beam_rows
+
+    return lambda sql: beam_rows.run(tables["lineitem"], sql, CORES)
 
 
 def spark_session(**settings):
@@ -80,6 +94,7 @@ ENGINES = {
     "headrace": headrace_engine,
     "spark": spark_engine,
     "polars": polars_engine,
+    "beam-rows": beam_rows_engine,
     "headrace-shuffle": lambda tables: headrace_engine(tables, "buckets=8", "broadcast_bytes=0"),
     "spark-shuffle": lambda tables: spark_engine(tables, **_NO_BROADCAST),
 }

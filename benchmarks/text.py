@@ -7,7 +7,6 @@ spread, and redirects them. pyarrow checks nothing.
 
 import argparse
 import multiprocessing
-import re
 import shutil
 import tempfile
 import time
@@ -15,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 
-from engines import CORES, spark_session
+from engines import CORES, peak_gigabytes, spark_session
 
 COLUMNS = {
     "id": ("bigint", "i"),
@@ -159,9 +158,7 @@ def measure(engine, format, codec, folder, repeats):
             start = time.perf_counter()
             convert(str(folder / f"{name}.{format}"), str(folder / "output"))
             times.append(time.perf_counter() - start)
-    # getrusage would include the peak of the parent process.
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return min(times[1:]), int(peak[1]) * 1024 / 1e9
+    return min(times[1:]), peak_gigabytes()
 
 
 def compare(format, args, folder):

@@ -1,30 +1,36 @@
 """Times TPC-H on ORC in headrace and its peers, one after another, and checks every answer.
 
-Each engine has a process of its own. It runs all the queries once to warm up, and then `repeats`
-more times; the best time of each query counts.
+Each engine has a process of its own. It warms up on the same queries at a tenth of scale 1, and
+then runs them `repeats` times; the best time of each query counts.
 """
 
 import argparse
 import math
 import multiprocessing
-import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from decimal import Decimal
+from pathlib import Path
 
 import tpch_data
-from engines import ENGINES
+from chart import bar_chart
+from engines import ENGINES, peak_gigabytes
+
+WARM_UP_SCALE = 0.1
 
 
 def measure(engine, tables, queries, repeats):
+    warm_up = ENGINES[engine](tpch_data.tables(WARM_UP_SCALE))
+    for sql in queries.values():
+        warm_up(sql)
     run = ENGINES[engine](tables)
     seconds, answers = dict.fromkeys(queries, math.inf), {}
-    for _ in range(1 + repeats):
+    for _ in range(repeats):
         for number, sql in queries.items():
             start = time.perf_counter()
             answers[number] = run(sql)
             seconds[number] = min(seconds[number], time.perf_counter() - start)
-    return seconds, answers, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024**2
+    return seconds, answers, peak_gigabytes()
 
 
 def agree(rows, expected):
@@ -49,6 +55,7 @@ def main():
     parser.add_argument("--queries", type=int, nargs="+", default=range(1, 23))
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=["headrace", "spark"])
     parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the times in")
     args = parser.parse_args()
     tables = tpch_data.tables(args.scale)
     queries = {number: tpch_data.queries()[number] for number in args.queries}
@@ -73,7 +80,10 @@ def main():
     line("seconds", [f"{total:.2f}" for total in totals.values()])
     line("÷ duckdb", [f"{total / totals['duckdb']:.2f}" for total in totals.values()])
     # Spark's memory is in its JVM, which is another process.
-    line("peak GiB", ["" if "spark" in name else f"{peak:.2f}" for name, peak in peaks.items()])
+    line("peak GB", ["" if "spark" in name else f"{peak:.2f}" for name, peak in peaks.items()])
+    if args.chart:
+        title = f"TPC-H on ORC at scale {args.scale:g}: seconds for each query"
+        args.chart.write_text(bar_chart(title, {name: times[name] for name in list(times)[:3]}))
 
 
 if __name__ == "__main__":
