@@ -152,7 +152,8 @@ class MapType(DataType):
         return f"map<{self.key},{self.value}>"
 
     def to_arrow(self) -> pa.DataType:
-        return pa.map_(self.key.to_arrow(), self.value.to_arrow())
+        # Arrow has no NULL keys. A map with VOID ones, such as `map()`, is always empty.
+        return pa.map_((STRING if self.key == VOID else self.key).to_arrow(), self.value.to_arrow())
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ _BATCH_ROWS = 1 << 16
 
 # Connecting takes longer than a small query, so idle connections are kept. A fork must not share.
 _Kernel = tuple[duckdb.DuckDBPyConnection, Scratch]  # With its spill folder.
-_idle: defaultdict[tuple[int, int, str], list[_Kernel]] = defaultdict(list)
+_idle: defaultdict[tuple[int, int], list[_Kernel]] = defaultdict(list)
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def _as_planned(batch: pa.RecordBatch, query: Query) -> pa.RecordBatch:
 
 @contextmanager
 def _connection(settings: Settings, python_functions: Any) -> Iterator[duckdb.DuckDBPyConnection]:
-    idle = _idle[os.getpid(), settings.memory_bytes, settings.timezone]
+    idle = _idle[os.getpid(), settings.memory_bytes]
     try:
         connection, spill = idle.pop()
     except IndexError:
