@@ -9,8 +9,7 @@ import apache_beam as beam
 
 from headrace.core.errors import ProgrammingError, unknown_name
 from headrace.core.options import choice
-from headrace.core.settings import Settings
-from headrace.pipeline.job import Job, core_count
+from headrace.pipeline.job import core_count
 from headrace.pipeline.options import settings_from
 from headrace.pipeline.pipes.checkpoints import run_in_steps
 from headrace.pipeline.pipes.operation import AssertionLevel
@@ -74,7 +73,7 @@ class Flow(beam.PTransform):
         def job(targets: Sequence[Target]) -> Counts:
             return runner.run(lambda p: p | WriteTargets(targets), settings, control)[0]
 
-        targets = self._targets(runner.options, settings)
+        targets = self._targets(runner.options)
         check_writable(targets, runner.options, settings)
         return _stats(run_in_steps(self.name, targets, job, runner.options, force), self._zeros())
 
@@ -85,13 +84,13 @@ class Flow(beam.PTransform):
         if not isinstance(begin, beam.pvalue.PBegin):
             raise ProgrammingError("A flow reads its own sources, so it is applied to a pipeline.")
         pipeline = begin.pipeline
-        targets = self._targets(pipeline.options, Job.of(pipeline).handle.settings)
+        targets = self._targets(pipeline.options)
         return pipeline | WriteTargets(targets) | "Statistics" >> beam.Map(_stats, self._zeros())
 
     def explain(self) -> str:
         """Prints and returns the stages that make the sinks' rows."""
         options = self.runner().options
-        planner = self._planner(options, settings := settings_from(options))
+        planner, settings = self._planner(options), settings_from(options)
         plans = [planner.plan(pipe) for pipe in self.sinks]
         print(text := describe(plan_stages(plans, Layout(settings, core_count()))))
         return text
@@ -99,7 +98,7 @@ class Flow(beam.PTransform):
     def write_dot(self, path: str | PathLike[str]) -> None:
         """Writes the pipes and taps as a graph, which Graphviz draws: `dot -Tsvg flow.dot`."""
         options = self.runner().options
-        planner = self._planner(options, settings_from(options))
+        planner = self._planner(options)
         lines = dot_lines(self.name, planner, self.sources, self.sinks, self.traps)
         Storage.of(options).put(absolute(path), "".join(f"{line}\n" for line in lines).encode())
 
@@ -123,14 +122,14 @@ class Flow(beam.PTransform):
         if repeated := [tap for tap, uses in Counter(written).items() if uses > 1]:
             raise ProgrammingError(f"{self!r} writes {repeated[0]!r} twice. Merge the pipes.")
 
-    def _planner(self, options: Any, settings: Settings) -> Planner:
+    def _planner(self, options: Any) -> Planner:
         taps = dict.fromkeys(self.sources.values())
         resolved = {tap: tap.with_default_options(options).resolved() for tap in taps}
         sources = {name: resolved[tap] for name, tap in self.sources.items()}
-        return Planner(sources, self.traps, self._level, settings)
+        return Planner(sources, self.traps, self._level)
 
-    def _targets(self, options: Any, settings: Settings) -> list[Target]:
-        planner, uses, sinks = self._planner(options, settings), Counter[str](), []
+    def _targets(self, options: Any) -> list[Target]:
+        planner, uses, sinks = self._planner(options), Counter[str](), []
         for pipe, tap in self.sinks.items():
             uses[pipe.name] += 1
             name = pipe.name + f" ({uses[pipe.name]})" * (uses[pipe.name] > 1)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from headrace.core.errors import Error
-from headrace.core.settings import Settings
 from headrace.pipeline.pipes.grouping import Grouped, plan_aggregators, plan_buffer
 from headrace.pipeline.pipes.operation import (
     Assertion,
@@ -56,9 +55,8 @@ class Planner:
         sources: Mapping[str, Tap],
         traps: Collection[str],
         level: AssertionLevel,
-        settings: Settings,
     ) -> None:
-        self._traps, self._level, self._settings = traps, level, settings
+        self._traps, self._level = traps, level
         self._scans = {
             name: Scan(name, tap, tuple(Column(each.name, each.type) for each in tap.fields))
             for name, tap in sources.items()
@@ -103,7 +101,7 @@ class Planner:
             case Splice():
                 return _Rows(plan_join(pipe, *plans)[0])
             case SqlPipe():
-                return _Rows(plan_query(pipe, plans, self._settings))
+                return _Rows(plan_query(pipe, plans))
             case Checkpoint():
                 return _Rows(Saved(plans[0], plans[0].output, folder=pipe.folder))
             case Pipe(previous=()):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from headrace.core.errors import ProgrammingError, unknown_name
-from headrace.core.settings import Settings
 from headrace.core.types import VOID, is_text
 from headrace.pipeline.pipes.operation import Columns, named
 from headrace.pipeline.pipes.pipes import Splice, SqlPipe
@@ -87,7 +86,7 @@ def _common(columns: Sequence[Column]) -> Column:
     return Column(columns[0].name, common)
 
 
-def plan_query(pipe: SqlPipe, plans: Sequence[Plan], settings: Settings) -> Plan:
+def plan_query(pipe: SqlPipe, plans: Sequence[Plan]) -> Plan:
     inputs = {Collection(fields_of(plan.output)): plan for plan in plans}
     tables = dict(zip(pipe.tables, inputs, strict=True))
 

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from headrace.core.errors import NotSupportedError, OperationalError, ProgrammingError
+from headrace.taps.hfs import Hfs
 from headrace.taps.listing import Location
 from headrace.taps.memory import MemoryTap
 from headrace.taps.multi_source import MultiSourceTap
@@ -37,8 +38,9 @@ def stamps(taps: Iterable[Tap]) -> list[Stamp] | None:
         if isinstance(tap, MemoryTap):
             found.append(("", 0, tap.modified))
             continue
-        if not (paths := list(tap.paths)):
+        if not isinstance(tap, Hfs | PartitionTap):  # A metastore's table changes with no file.
             return None
+        paths = list(tap.paths)
         if isinstance(tap, PartitionTap) and tap.registry:
             folders = [partition.folder for partition in tap.partitions()]
             found += [(folder, 0, 0) for folder in folders]
