@@ -69,6 +69,11 @@ class Write(beam.PTransform):
         report = self._owners[-1].report if self._owners else None
         return Written(*report[0]) if report else None
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """After the job's end: whether it may have committed although `committed` is None."""
+        return any(owner.is_in_doubt for owner in self._owners)
+
 
 class WriteTogether(beam.PTransform):
     """Writes a dict of PCollections to the taps of the same names: all of them, or none.

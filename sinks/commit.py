@@ -123,8 +123,7 @@ def _decide(staging: Staging, record: bytes) -> None:
             is_there = staging.storage.find(staging.record("done"))  # The answer may be lost.
         except OperationalError:
             raise OperationalError(
-                f"It is not known whether the write to {staging.root} was committed. Look for its "
-                f"rows before you run it again. {error}"
+                f"It is not known whether the write to {staging.root} was committed. {error}"
             ) from error
         if not is_there:
             raise

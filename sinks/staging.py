@@ -70,6 +70,7 @@ class Owner:
         self._existing: str | None = None
         self._is_clear = True
         self.report: Any = None  # After the end: that of the commit, if it is known to be complete.
+        self.is_in_doubt = False  # After the end: whether the store could not be asked about that.
 
     def start(self, lock: bool = True) -> None:
         """With `lock`, the end of this process tells other jobs that the folder may be cleared."""
@@ -81,8 +82,12 @@ class Owner:
         self._is_clear = False
         if not is_local(root):
             self._heartbeat = Heartbeat(storage, self._staging.record("alive")) if lock else None
-            return
-        self._existing = root
+        else:
+            self._start_on_disk(lock)
+        self.is_in_doubt = True
+
+    def _start_on_disk(self, lock: bool) -> None:
+        storage, self._existing = self._staging.storage, self._staging.root
         while not storage.exists(self._existing):
             self._existing = parent(self._existing)
         while lock and not self._lock.acquire():
@@ -97,6 +102,7 @@ class Owner:
         try:
             self._recover()
             self.report = (decode(storage, staging.record("done")) or {}).get("report")
+            self.is_in_doubt = False
             clear_job(storage, root, staging.job)
         except OperationalError as error:
             _LOG.warning("%s. A later write to %s will clear up.", error, root)

@@ -136,6 +136,8 @@ class PartitionTap(Tap):
         listings: dict[str, dict[str, InputFile]] = defaultdict(dict)
         for (partition, name), file in snapshot(self.storage, self.tap.path, walk).items():
             listings[partition][name] = file
+        if not listings and self.registry is None and not self.storage.is_folder(self.tap.path):
+            raise ProgrammingError(f"The path {self.tap.path} does not exist.")
         values = values_of(self.partition_fields, list(listings))
         keys = [name.lower() for name in self.partition_fields.names]
         of_files = _of_files(request, keys)

@@ -152,7 +152,12 @@ def write(session: Session, plan: Plan, target: Hfs | PartitionTap, control: Con
         (written,) = session.runner.run(
             lambda pipeline: pipeline | RunPlan(plan) | writing, session.settings, control
         )
-    except Error:
+    except Error as error:
+        if writing.is_in_doubt:
+            raise type(error)(
+                f"{error}\nThe write may have been committed even so. Look for its rows before you "
+                "run it again."
+            ) from error
         if not (written := writing.committed):  # Else an error would invite a rerun, and doubles.
             raise
     return written

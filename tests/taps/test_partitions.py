@@ -13,7 +13,7 @@ from headrace.core.predicates import And, Compare, IsNull, Not, Or
 from headrace.schemes.scheme import Request
 from headrace.taps.partition_names import NULL, name_of, names_of, values_of
 from headrace.taps.storage import Storage
-from support.targets import put_all
+from support.targets import lines_tap, put_all
 
 KEYS = "y int, r string"
 TABLE = {
@@ -149,3 +149,11 @@ def test_fields_that_match_no_folder_are_not_an_empty_table(tmp_path):
 def test_what_cannot_be_a_partition_field(fields):
     with pytest.raises(ProgrammingError, match="cannot be a partition field"):
         PartitionTap(Hfs(Json(), "t"), fields)
+
+
+def test_a_table_that_vanishes_before_it_is_listed_is_not_an_empty_one(tmp_path):
+    put_all(str(tmp_path), {"t/k=a/rows.txt": "row"})
+    tap = PartitionTap(lines_tap(tmp_path / "t"), "k string").resolved()
+    (tmp_path / "t").rename(tmp_path / "elsewhere")
+    with pytest.raises(ProgrammingError, match="does not exist"):
+        list(tap.splits(Request(tap.fields)))
