@@ -1,6 +1,7 @@
 """CREATE, ALTER and DROP INDEX, SHOW INDEXES, and the upkeep of indexes after a write."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from headrace.core.errors import (
@@ -56,7 +57,7 @@ def create(session: Session, statement: s.CreateIndex, control: Control) -> Outc
 
 
 def rebuild(session: Session, statement: s.RebuildIndex, control: Control) -> Outcome:
-    table, old = _required(session, statement.name, statement.table)
+    table, old = _named(*_candidates(session, statement.name, statement.table))
     stored = stored_index(session, table, replace(old, timezone=session.settings.timezone))
     _renew(session, stored, _files(session, table), set(old.segments), control, strict=True)
     return Outcome()
@@ -64,6 +65,9 @@ def rebuild(session: Session, statement: s.RebuildIndex, control: Control) -> Ou
 
 def extend(session: Session, table: Table, control: Control) -> None:
     """Indexes the files that are not yet covered. The write is committed, so nothing fails."""
+    with suppress(Error):  # Other writers may have changed its indexes during the write.
+        if table.indexes and isinstance(now := session.catalog.find(table.name), Table):
+            table = now
     for index in table.indexes:
         stored = stored_index(session, table, index)
         try:
@@ -89,12 +93,10 @@ def check_kept(table: Table) -> None:
 
 
 def drop(session: Session, statement: s.DropIndex) -> None:
-    try:
-        table, index = _required(session, statement.name, statement.table)
-    except ProgrammingError:
-        if statement.if_exists:
-            return
-        raise
+    name, candidates = _candidates(session, statement.name, statement.table)
+    if statement.if_exists and all(index.name != name for _, index in candidates):
+        return
+    table, index = _named(name, candidates)
 
     def without(entry: Table | View) -> Table:
         kept = (each for each in as_table(entry).indexes if each.folder != index.folder)
@@ -192,20 +194,24 @@ def _name_on(session: Session, parts: NameParts, table: Table) -> Name:
     return name
 
 
-def _required(session: Session, parts: NameParts, on: NameParts | None) -> tuple[Table, Index]:
-    if on:
-        table = session.table(on)
-        name, found = _name_on(session, parts, table), [(table, each) for each in table.indexes]
-    else:
-        found = list(_all(session, (name := session.name(parts)).database))
-    named = [(table, index) for table, index in found if index.name == name.table]
-    if not named:
-        raise unknown_name("index", name.table, (index.name for _, index in found))
-    if len(named) > 1:  # A table was renamed into this database.
-        raise ProgrammingError(
-            f'Several tables have an index "{name.table}". Add ON and the table.'
-        )
-    return named[0]
+def _candidates(
+    session: Session, parts: NameParts, on: NameParts | None
+) -> tuple[str, list[tuple[Table, Index]]]:
+    """An index's bare name, and the indexes among which it is looked for."""
+    if on is None:
+        name = session.name(parts)
+        return name.table, list(_all(session, name.database))
+    table = session.table(on)
+    return _name_on(session, parts, table).table, [(table, index) for index in table.indexes]
+
+
+def _named(name: str, candidates: list[tuple[Table, Index]]) -> tuple[Table, Index]:
+    found = [(table, index) for table, index in candidates if index.name == name]
+    if not found:
+        raise unknown_name("index", name, (index.name for _, index in candidates))
+    if len(found) > 1:  # A table was renamed into this database.
+        raise ProgrammingError(f'Several tables have an index "{name}". Add ON and the table.')
+    return found[0]
 
 
 def _already_exists(name: str) -> ProgrammingError:
