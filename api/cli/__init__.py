@@ -82,6 +82,10 @@ def sql(
     database: Annotated[
         str | None, typer.Option("--database", metavar="NAME", help="The database to start in.")
     ] = None,
+    metastore: Annotated[
+        str | None,
+        typer.Option(metavar="thrift://HOST:PORT", help="Read this Hive Metastore's tables."),
+    ] = None,
     hivevar: Annotated[
         list[str] | None,
         typer.Option("--hivevar", metavar="NAME=VALUE", help="A value for ${NAME}."),
@@ -94,7 +98,7 @@ def sql(
     from headrace.cli import scripts
 
     sources = scripts.sources(file or [], execute or [])
-    with scripts.connected(warehouse, context.args, database, hivevar or []) as connection:
+    with scripts.connected(warehouse, context.args, database, hivevar or [], metastore) as connection:
         for source in sources:
             scripts.run_script(connection, source, output)
         if not sources:

@@ -31,12 +31,16 @@ def sources(files: Sequence[str], texts: Sequence[str]) -> list[Source]:
 
 
 def connected(
-    warehouse: str, flags: list[str], database: str | None, variables: Sequence[str]
+    warehouse: str,
+    flags: list[str],
+    database: str | None,
+    variables: Sequence[str],
+    metastore: str | None,
 ) -> Connection:
     if flags:
-        own = ("warehouse", "execute", "file", "format", "database", "hivevar")
+        own = ("warehouse", "execute", "file", "format", "database", "hivevar", "metastore")
         check_beam_flags(flags, own)
-    connection = connect(warehouse, flags or None)
+    connection = connect(warehouse, flags or None, metastore)
     session = connection.session
     if database:
         session.database = session.catalog.database(database.lower()).name
