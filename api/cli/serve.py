@@ -22,6 +22,9 @@ def serve(
             "--warehouse", "-w", envvar="HEADRACE_WAREHOUSE", metavar="FOLDER", help="Made if new."
         ),
     ],
+    metastore: Annotated[
+        str | None, typer.Option(metavar="URI", help="Serve a Hive Metastore's tables, read-only.")
+    ] = None,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Any but a loopback address needs TLS.")
     ] = "127.0.0.1",
@@ -64,7 +67,7 @@ def serve(
     limits = Limits(max_sessions, max_jobs, idle_timeout)
     given = os.environ.pop("HEADRACE_PASSWORD", "")  # Worker processes need not inherit it.
     password = given or secrets.token_hex(16)
-    with _own_scratch() as scratch, connect(warehouse, options) as model:
+    with _own_scratch() as scratch, connect(warehouse, options, metastore) as model:
         private = [scratch, *filter(None, (tls_cert, tls_key))]
         served = ServedWarehouse(model.session, options, limits.jobs, allow_path or [], private)
         with Server(served.new_session, address, os.fsencode(password), tls, limits) as server:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from headrace.core.errors import CancelledError, Error, ProgrammingError
+from headrace.core.errors import CancelledError, Error, OperationalError, ProgrammingError
 from headrace.cursor import as_our_error
 from headrace.pipeline.statements.outcome import Outcome
 from headrace.pipeline.tasks import Control
@@ -53,8 +53,7 @@ class Operation:
             with as_our_error():
                 outcome = self._work(self._control)
         except Error as error:
-            stopped = self._control.failure
-            reason = stopped if isinstance(stopped, CancelledError) else error
+            reason = self._reason(error)
             self._end(type(reason)(str(reason)))  # The traceback would keep the job's data alive.
             return
         with self._lock:
@@ -84,6 +83,15 @@ class Operation:
             if not self._pages:
                 raise ProgrammingError("There are no rows to fetch: the statement gave none.")
             yield self._pages
+
+    def _reason(self, error: Error) -> Error:
+        if not isinstance(error, CancelledError):
+            return error
+        if isinstance(error.__cause__, Error):
+            # It has more to say, such as that a write is in doubt. JDBC shows only failures' words.
+            return OperationalError(str(error))
+        stopped = self._control.failure
+        return stopped if isinstance(stopped, CancelledError) else error
 
     def _discard_rows(self, reason: CancelledError) -> None:
         if self._pages and self._written is None:

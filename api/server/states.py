@@ -34,11 +34,12 @@ _MISTAKES = {
     'Unknown table "': "42S02",
     'Unknown column "': "42S22",
     'Unknown database "': "3F000",
-    f" {REFUSAL}: ": "42501",
 }
 
 
 def sql_state(error: errors.Error) -> str:
+    if f" {REFUSAL}: " in str(error):  # A scheme, or a worker process, may have changed its class.
+        return "42501"
     if isinstance(error, errors.ProgrammingError):
         for words, state in _MISTAKES.items():
             if words in str(error):

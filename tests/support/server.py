@@ -22,7 +22,7 @@ from headrace.server.listener import Server, listening_address
 from headrace.server.warehouse import ServedWarehouse
 
 HOST = "127.0.0.1"
-PASSWORD = "sésame ouvre-toi"
+PASSWORD = "sésame-ouvre-toi"
 OPTIONS = ["--runner=FnApiRunner"]
 # Over 100,000 numbers, this compares 10^10 pairs.
 ENDLESS = "SELECT count(*) FROM numbers a JOIN numbers b ON (a.n * b.n) % 7919 = a.n + b.n"

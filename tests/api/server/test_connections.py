@@ -4,7 +4,6 @@ import random
 import socket
 import ssl
 import struct
-import time
 from contextlib import suppress
 
 import pytest
@@ -126,6 +125,13 @@ def test_sessions_and_their_statements_are_limited(sql):
             assert cursor.ping()
 
 
+def test_connections_are_limited(server, cursor, monkeypatch):
+    monkeypatch.setattr(Limits, "connections", 1)
+    with socket.create_connection((HOST, server.port), timeout=5) as another:
+        assert another.recv(1) == b""
+    assert cursor.ping()
+
+
 def test_silence_ends_a_login_or_a_session_but_not_a_running_statement(sql):
     add_numbers(sql)
     with (
@@ -137,6 +143,5 @@ def test_silence_ends_a_login_or_a_session_but_not_a_running_statement(sql):
         with Calls(server) as idle:
             assert is_closed(idle.socket.handle)
         assert is_closed(stranger)
-        time.sleep(0.2)
         eventually(lambda: len(server.clients.all()) == 1)
         assert not busy("CancelOperation", handle).status.errorMessage

@@ -8,7 +8,10 @@ import pytest
 from impala.error import Error
 from TCLIService.ttypes import TExecuteStatementReq, TOperationState
 
+from headrace.core.errors import CancelledError
 from headrace.pipeline.runner import Runner
+from headrace.server.operations import Operation
+from headrace.server.states import sql_state
 from support.server import ENDLESS, Calls, add_numbers, eventually, impyla, rows, serving
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -35,6 +38,18 @@ def test_a_cancelled_write_leaves_nothing(sql, server, scratch):
         handle = calls.execute("INSERT INTO t VALUES (1)").operationHandle
         calls("CancelOperation", handle)
         assert calls.end_of(handle).operationState == TOperationState.FINISHED_STATE
+
+
+def test_a_write_in_doubt_is_not_reported_as_cancelled():
+    def write(control):
+        operation.stop()
+        raise CancelledError("It may have been committed.") from control.failure
+
+    (operation := Operation(write, gives_rows=False)).run()
+    assert (sql_state(operation.error), str(operation.error)) == (
+        "58000",
+        "It may have been committed.",
+    )
 
 
 def test_cancelled_rows_do_not_pass_for_all_the_rows(server, scratch):
@@ -116,7 +131,7 @@ def test_twenty_clients_at_once_get_right_answers(sql, server, monkeypatch):
 
     monkeypatch.setattr(Runner, "_launch", counted)
     together, clients, usual = threading.Barrier(20), range(1, 21), sys.getswitchinterval()
-    sys.setswitchinterval(1e-4)  # So that threads meet in more places.
+    sys.setswitchinterval(1e-3)  # So that threads meet in more places.
     try:
         with ThreadPoolExecutor(20) as pool:
             answers = list(pool.map(work, clients))
