@@ -10,7 +10,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 EDITABLE := --config-settings editable_mode=strict --editable
 
 .PHONY: demo test lint test-spark test-hive test-hive-short test-runners test-runners-short \
-	bench clean
+	test-stores test-stores-short bench clean
 
 demo: $(LINKED)
 	$(BIN)/python examples/daily_report.py
@@ -30,6 +30,13 @@ test-spark: $(VENV)/extra-test $(VENV)/extra-bench $(LINKED)
 
 bench: $(VENV)/extra-bench $(LINKED)
 	$(BIN)/python benchmarks/tpch.py
+
+# These two use SeaweedFS if `weed` is on the PATH, and otherwise moto.
+test-stores: $(VENV)/extra-test $(VENV)/extra-test-stores $(LINKED)
+	STORES_IN_FULL=1 $(BIN)/pytest -m stores
+
+test-stores-short: $(VENV)/extra-test $(VENV)/extra-test-stores $(LINKED)
+	$(BIN)/pytest -m stores tests/stores -k 'not thousand and not answer and not outage'
 
 # These two need Java and Maven, for real metastores, Beeline and the JDBC driver.
 HIVE := $(VENV)/extra-test $(VENV)/extra-hive $(VENV)/extra-bench $(LINKED) .hive/metastore-3/fetched

@@ -18,7 +18,7 @@ from apache_beam.runners.portability.flink_runner import FlinkRunner
 from pyarrow import orc
 
 import headrace
-from headrace import Csv, Hfs, OrcFile, Read, SinkMode, Sql, Write
+from headrace import Csv, FromRows, Hfs, OrcFile, Read, SinkMode, Sql, Write
 from headrace.core.errors import CancelledError, DataError
 from headrace.core.settings import Settings
 from headrace.pipeline.runner import Control, Runner
@@ -42,7 +42,10 @@ def files_in(folder):
     return {str(each.relative_to(folder)) for each in folder.rglob("*") if each.is_file()}
 
 
-@pytest.mark.parametrize("example", ["daily_report", "acid_export", "fix_rejects"])
+@pytest.mark.parametrize(
+    "example",
+    ["daily_report", "acid_export", "fix_rejects", "word_count", "log_parser", "tf_idf", "nightly"],
+)
 def test_an_example_prints_the_same_as_on_the_embedded_runner(
     flags, example, tmp_path, monkeypatch, capsys
 ):
@@ -111,6 +114,17 @@ def test_a_load_with_rejects(flags, tmp_path, scratch):
     (rejects,) = (tmp_path / "rejects").glob("*/*.csv")
     assert rejects.read_text() == "id,n,day\n" + "".join(lines[7::100])
     assert scratch() == []
+
+
+def test_each_window_is_committed_once(pipeline, tmp_path):
+    with pipeline:
+        seconds = pipeline | beam.Create([5, 20, 70, 130, 131])
+        timed = seconds | beam.Map(lambda second: beam.window.TimestampedValue((second,), second))
+        minutes = timed | beam.WindowInto(beam.window.FixedWindows(60)) | FromRows("second int")
+        minutes | Write(Hfs(OrcFile.sink().build(), tmp_path / "out"))
+    files = map(orc.read_table, tmp_path.glob("out/part-*"))
+    windows = sorted(sorted(each["second"].to_pylist()) for each in files)
+    assert windows == [[5, 20], [70], [130, 131]]
 
 
 def test_a_failure_is_our_own_error_and_leaves_the_old_output(pipeline, tmp_path, scratch):

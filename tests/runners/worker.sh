@@ -2,6 +2,7 @@
 # Starts a worker as if on another machine: Beam's own boot program installs what was staged into
 # an environment that has only headrace's dependencies, and the folder $HIDDEN looks empty.
 set -eu
+unset PYTHONPATH
 home=$(mktemp -d -p "$WORKER_HOMES")
 cd "$home"
 python=$RUNNERS/workers/bin/python
