@@ -1,4 +1,4 @@
-"""TPC-H's queries 1 and 6 as one would write them in plain Beam, with a Python dict for each row."""
+"""TPC-H's queries 1 and 6 as one would write them in plain Beam, with a dict for each row."""
 
 import os
 import pickle
