@@ -35,7 +35,8 @@ def arrow_function(udf: Udf) -> Callable[..., pa.Array]:
 def failure_in(message: str) -> Error | None:
     """What a function raised, if DuckDB's message tells of that."""
     found = _MARK.search(message)
-    return _failures.get(int(found[1])) if found else None
+    # Once raised, it refers to all of its job, and to the files that were open.
+    return _failures.pop(int(found[1]), None) if found else None
 
 
 def _keep(udf: Udf, error: Exception) -> int:

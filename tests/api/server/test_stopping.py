@@ -1,5 +1,6 @@
 """Cancels, timeouts, lost clients, and many clients at once."""
 
+import gc
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from impala.error import Error
 from TCLIService.ttypes import TExecuteStatementReq, TOperationState
 
 from headrace.core.errors import CancelledError
+from headrace.pipeline.job import Job
 from headrace.pipeline.runner import Runner
 from headrace.server.operations import Operation
 from headrace.server.states import sql_state
@@ -81,6 +83,18 @@ def test_a_dropped_client_frees_its_query_and_scratch(server, scratch, waits):
         )
         eventually(lambda: jobs_in(scratch))
     eventually(lambda: not list(scratch.iterdir()) and not server.clients.all())
+
+
+def test_a_failed_job_is_not_kept_in_memory(server):
+    def jobs():
+        gc.collect()
+        return sum(type(each) is Job for each in gc.get_objects())
+
+    before = jobs()
+    with Calls(server) as calls:
+        status = calls.execute("SELECT CAST(concat('x', n) AS int) FROM numbers").status
+        assert status.sqlState == "22000"
+    eventually(lambda: jobs() <= before, seconds=10)
 
 
 def test_closing_the_server_stops_its_jobs(sql, scratch):
