@@ -70,7 +70,7 @@ def _follows(term: Expression, given: Expression) -> bool:
     is_padded = any(isinstance(part.type, CharType) for part in walk(given))
     if is_padded or any(leaf.path != known.path for leaf in leaves(wanted)):
         return False
-    return not any(might_match(Not(wanted), lambda _, s=each: s) for each in _ranges(known))  # type: ignore[misc]
+    return not any(might_match(Not(wanted), {known.path: each}.get) for each in _ranges(known))
 
 
 def _exact(term: Expression) -> Predicate | None:
