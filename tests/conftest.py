@@ -23,3 +23,18 @@ def new_pipeline():
         return beam.Pipeline(options=PipelineOptions([*defaults, *flags]))
 
     return make
+
+
+@pytest.fixture(scope="session", autouse=True)
+def workers_on_loopback():
+    """Beam would serve its worker processes on every interface."""
+    from grpc._server import _Server
+
+    listen = _Server.add_insecure_port
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            _Server,
+            "add_insecure_port",
+            lambda server, address: listen(server, address.replace("[::]", "127.0.0.1")),
+        )
+        yield
