@@ -9,7 +9,7 @@ import apache_beam as beam
 from headrace.core.errors import ProgrammingError, unknown_name
 from headrace.core.settings import Settings
 from headrace.pipeline.batches import as_batches
-from headrace.pipeline.job import Job, core_count
+from headrace.pipeline.job import core_count
 from headrace.pipeline.options import settings_from
 from headrace.pipeline.stages import apply_plans
 from headrace.sql.binding import bind
@@ -67,7 +67,7 @@ class Sql(beam.PTransform):
     def explain(self, options: beam.options.pipeline_options.PipelineOptions | None = None) -> str:
         """Prints and returns the stages, with the settings of these Beam options."""
         settings = settings_from(options) if options else Settings()
-        plan, _ = self._bound({}, options, settings)
+        plan, _ = self._bound({}, options)
         print(text := explain(plan, settings))
         return text
 
@@ -76,11 +76,11 @@ class Sql(beam.PTransform):
             left = {"pcollection": left}
         given = left if isinstance(left, Mapping) else {}
         pipeline = next(iter(given.values()), left).pipeline
-        plan, collections = self._bound(given, pipeline.options, Job.of(pipeline).handle.settings)
+        plan, collections = self._bound(given, pipeline.options)
         return apply_plans(pipeline, [plan], collections).results[0]
 
     def _bound(
-        self, given: Mapping[str, Any], options: Any, settings: Settings
+        self, given: Mapping[str, Any], options: Any
     ) -> tuple[Plan, dict[Collection, beam.PCollection]]:
         tables: dict[str, Any] = {}
         for name, table in (*given.items(), *self._tables.items()):
@@ -105,4 +105,4 @@ class Sql(beam.PTransform):
             collections[collection := Collection(fields)] = batches
             return sources.setdefault(id(table), collection)
 
-        return bind(self._query, source, self._functions, self._parameters, settings), collections
+        return bind(self._query, source, self._functions, self._parameters), collections

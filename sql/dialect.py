@@ -5,7 +5,6 @@ cast is a `TypeName`. Only words that shape a query are keywords, so `date` or `
 """
 
 import re
-import sys
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
@@ -19,12 +18,10 @@ from sqlglot.tokens import Token, TokenType
 
 from headrace.core.errors import Error, NotSupportedError, ProgrammingError
 from headrace.core.type_strings import parse_type
+from headrace.sql.expressions import allow_deep_trees
 
 MAX_NESTING = 100  # Brackets within brackets.
 MAX_DEPTH = 500  # Operators within operators. A chain of AND, OR or UNION counts once.
-
-# The parser takes some twenty frames for each bracket, so Python's default allows too few.
-sys.setrecursionlimit(max(sys.getrecursionlimit(), 10_000))
 
 _KEYWORDS = """
     ALL, AND, ANTI, ANY, AS, ASC, BETWEEN, CASE, CLUSTER BY, CROSS, CUBE, DESC, DISTINCT,
@@ -127,14 +124,10 @@ class _Parser(HiveParser):
         self, parse_interval: bool = True, fallback_to_identifier: bool = False
     ) -> exp.Expr | None:
         word, following = self._curr, self._next
-        if word.token_type == TokenType.VAR:
-            kind = _TYPED_LITERALS.get(word.text.upper())
-            if kind and following.token_type == TokenType.STRING:
-                self._advance(2)
-                return self._parse_column_ops(TypedLiteral(this=following.text, kind=kind))
-            if _SUFFIXED_NUMBER.fullmatch(word.text):
-                self._advance()
-                return self._parse_column_ops(exp.Literal(this=word.text, is_string=False))
+        kind = word.token_type == TokenType.VAR and _TYPED_LITERALS.get(word.text.upper())
+        if kind and following.token_type == TokenType.STRING:
+            self._advance(2)
+            return self._parse_column_ops(TypedLiteral(this=following.text, kind=kind))
         return super()._parse_type(parse_interval, fallback_to_identifier)
 
     def _parse_types(self, *args: Any, **kwargs: Any) -> None:
@@ -161,11 +154,11 @@ class _Parser(HiveParser):
         return self._closed(node(this=this, to=self._parse_dcolon()))
 
     def _parse_extract(self) -> Any:
-        unit = self._curr.text
+        unit = exp.Literal.string(self._curr.text)
         self._advance()
         if not (self._match(TokenType.FROM) or self._match(TokenType.COMMA)):
             self.raise_error("Expected FROM")
-        return self._closed(exp.Extract(this=exp.var(unit), expression=self._parse_assignment()))
+        return self._closed(exp.Extract(this=unit, expression=self._parse_assignment()))
 
     def _parse_worded(
         self, name: str, words: tuple[str, ...], parse: Callable[[], exp.Expr | None]
@@ -255,6 +248,13 @@ class _Parser(HiveParser):
             join.set("using", self._parse_wrapped_csv(self._parse_name))
         return self.expression(join)
 
+    def _parse_partition_and_order(self) -> tuple[list[exp.Expr], exp.Expr | None]:
+        if not self._match(TokenType.CLUSTER_BY):
+            return super()._parse_partition_and_order()
+        keys = self._parse_csv(self._parse_assignment)
+        ordered = [exp.Ordered(this=key.copy(), nulls_first=True) for key in keys]
+        return keys, exp.Order(expressions=ordered)
+
     def _parse_table_sample(self, as_modifier: bool = False) -> None:
         if self._curr.token_type == TokenType.TABLE_SAMPLE:
             raise NotSupportedError("TABLESAMPLE is not supported. Filter by rand() or hash().")
@@ -337,6 +337,8 @@ def parse_expression(text: str) -> exp.Expr:
 def _parse(text: str, what: str, read: Callable[[Any], exp.Expr | None]) -> exp.Expr:
     tokens = tokenize(text)
     _check_brackets(tokens)
+    _mark_suffixed_numbers(tokens)
+    allow_deep_trees()
     try:
         trees = DIALECT.parser()._parse(read, tokens, text)
     except ParseError as error:
@@ -345,6 +347,16 @@ def _parse(text: str, what: str, read: Callable[[Any], exp.Expr | None]) -> exp.
         raise ProgrammingError(f"Expected {what}, and only one, in: {text[:200]!r}")
     _check_depth(trees[0])
     return trees[0]
+
+
+def _mark_suffixed_numbers(tokens: list[Token]) -> None:
+    """sqlglot takes `2.5D` for a name, which it can be only after a dot or AS."""
+    is_name = False
+    for token in tokens:
+        is_word = token.token_type == TokenType.VAR
+        if is_word and not is_name and _SUFFIXED_NUMBER.fullmatch(token.text):
+            token.token_type = TokenType.NUMBER
+        is_name = token.token_type in (TokenType.DOT, TokenType.ALIAS)
 
 
 def _explained(text: str, tokens: list[Token], error: ParseError) -> Error:

@@ -4,6 +4,7 @@ Every implicit conversion is an explicit `cast` call, so the two sides of a comp
 type, and equal values of them hash alike.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,10 +14,16 @@ from typing import Any
 from headrace.core.types import BOOLEAN, DataType
 
 _ids = count(1)
+_RANDOM = frozenset({"rand", "randn", "uuid"})
 
 
 class Expression:
     type: DataType
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it may give another value for the same values of its children."""
+        return False
 
     @property
     def children(self) -> tuple["Expression", ...]:
@@ -81,6 +88,10 @@ class Call(Expression):
     def _hash(self) -> int:
         """Kept, or looking up each part of a deep expression would take quadratic time."""
         return hash((self.name, self.arguments, self.type))
+
+    @property
+    def is_random(self) -> bool:
+        return self.name in _RANDOM
 
     @property
     def children(self) -> tuple[Expression, ...]:
@@ -158,6 +169,11 @@ TRUE = Literal(True, BOOLEAN)
 FALSE = Literal(False, BOOLEAN)
 
 
+def allow_deep_trees() -> None:
+    """Parsing takes some twenty frames a bracket, and planning several a step."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 10_000))
+
+
 def walk(expression: Expression) -> Iterator[Expression]:
     """The expression and all within it, parents first."""
     pending = [expression]
@@ -168,6 +184,18 @@ def walk(expression: Expression) -> Iterator[Expression]:
 
 def columns_in(*expressions: Expression) -> set[Column]:
     return {found for each in expressions for found in walk(each) if isinstance(found, Column)}
+
+
+def is_deterministic(expression: Expression) -> bool:
+    return not any(part.is_random for part in walk(expression))
+
+
+def without_repeats(terms: Iterable[Expression]) -> tuple[Expression, ...]:
+    """Two random terms that look alike are two draws."""
+    kept: dict[object, Expression] = {}
+    for place, term in enumerate(terms):
+        kept[place if term in kept and not is_deterministic(term) else term] = term
+    return tuple(kept.values())
 
 
 def substitute(expression: Expression, replacements: dict[Any, Any]) -> Expression:
@@ -184,5 +212,5 @@ def conjuncts(condition: Expression) -> list[Expression]:
 
 
 def conjunction(terms: Iterable[Expression]) -> Expression:
-    distinct = tuple(dict.fromkeys(terms))
+    distinct = without_repeats(terms)
     return Call("and", distinct, BOOLEAN) if len(distinct) > 1 else next(iter(distinct), TRUE)

@@ -55,7 +55,15 @@ _REWORDINGS = (
     (r"^Failure in decode.*", "A BINARY value is not UTF-8 text."),
     (rf"\b({'|'.join(_HIVE_NAMES)})\b(?!\()", lambda found: _HIVE_NAMES[found[1]]),
 )  # fmt: skip
-_DATA_ERRORS = ("conversion", "out of range", "invalid input", "divide by zero", "decimal")
+# A "syntax" error is one in a pattern. The statement's own would be a "parser" error.
+_DATA_ERRORS = (
+    "conversion",
+    "out of range",
+    "invalid input",
+    "divide by zero",
+    "decimal",
+    "syntax",
+)
 
 _prepared: WeakKeyDictionary[duckdb.DuckDBPyConnection, set[str]] = WeakKeyDictionary()
 

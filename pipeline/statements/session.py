@@ -138,7 +138,6 @@ class Session:
             tables,
             self.functions,
             query.parameters,
-            self.settings,
             self.database,
             stored_as,
         )

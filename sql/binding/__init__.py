@@ -8,7 +8,6 @@ from typing import Any
 from sqlglot import exp
 
 from headrace.core.errors import NotSupportedError, ProgrammingError, unknown_name
-from headrace.core.settings import Settings
 from headrace.core.types import STRING, DataType
 from headrace.sql.binding.clauses import per_row
 from headrace.sql.binding.context import Context, Source, Tables, View
@@ -35,7 +34,6 @@ def bind(
     tables: Tables,
     functions: Mapping[str, Any] | None = None,
     parameters: Parameters = (),
-    settings: Settings | None = None,
     database: str = "default",
     stored_as: Sequence[DataType] = (),
 ) -> Plan:

@@ -125,16 +125,25 @@ def _with_options(
     if "distinct" in options:
         called = replace(called, distinct=True)
     if "filter" in options:
-        where = binder.condition(options["filter"], "FILTER")
-        called = replace(
-            called, where=binder.call("and", where, called.where) if called.where else where
-        )
+        called = _filtered(binder, called, binder.condition(options["filter"], "FILTER"))
     if "over" not in options:
         return called
     window = _over(binder, called, options["over"], options.get("ignore nulls", False))
     if any(isinstance(part, WindowCall) for each in window.children for part in walk(each)):
         raise ProgrammingError("A window function cannot hold another. Use a subquery.")
     return window
+
+
+def _filtered(binder: "Binder", call: AggregateCall, where: Expression) -> AggregateCall:
+    """DuckDB computes the arguments even for the rows that the filter leaves out."""
+
+    def guarded(value: Expression) -> Expression:
+        if not (functions.can_fail(value) and functions.is_deterministic(where)):
+            return value
+        return binder.call("if", where, value, functions.literal(None))
+
+    both = binder.call("and", where, call.where) if call.where else where
+    return replace(call, arguments=tuple(map(guarded, call.arguments)), where=both)
 
 
 def _over(

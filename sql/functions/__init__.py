@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 from importlib import import_module
 
 from headrace.core.errors import NotSupportedError, ProgrammingError, unknown_name
-from headrace.sql.expressions import Expression
+from headrace.sql.expressions import Expression, is_deterministic
 from headrace.sql.functions.aggregation import Decomposition, split_aggregate
 from headrace.sql.functions.casts import assign, cast
 from headrace.sql.functions.coercion import common_type
 from headrace.sql.functions.display import show
-from headrace.sql.functions.folding import can_fail, folded, is_deterministic
+from headrace.sql.functions.folding import can_fail, folded, might_hold
 from headrace.sql.functions.intervals import interval
 from headrace.sql.functions.kinds import IntervalType
 from headrace.sql.functions.literals import literal, number
@@ -39,6 +39,7 @@ __all__ = [
     "is_deterministic",
     "is_table_function",
     "literal",
+    "might_hold",
     "needs_window",
     "number",
     "ordering_key",
@@ -55,7 +56,7 @@ _TOPICS = (
     "arithmetic mathematics text formatting matching encodings dates date_formats containers"
     " arrays documents aggregates statistics windows generators"
 )
-_CLOCK_FUNCTIONS = ("current_date", "current_timestamp", "now", "unix_timestamp")
+_CLOCK_FUNCTIONS = ("current_date", "current_timestamp", "now")
 _REFUSED = {
     "reflect reflect2 java_method": "It calls Java. Give a Python function instead",
     "in_file input_file_name": "Expressions have no access to files",
@@ -81,7 +82,9 @@ def call(
         )
     if functions and name in functions:
         return functions[name].bind(name, *arguments)
-    if name in _CLOCK_FUNCTIONS and not arguments:
+    if name in _CLOCK_FUNCTIONS and arguments:
+        raise ProgrammingError(f"The function {name} takes no arguments.")
+    if name in (*_CLOCK_FUNCTIONS, "unix_timestamp") and not arguments:
         arguments = (literal(now or datetime.now(UTC)),)
     return bind(_known(name, functions), *arguments)
 

@@ -4,10 +4,7 @@ from functools import partial
 from typing import Any
 
 from headrace.core import types
-from headrace.core.types import (
-    ArrayType,
-    StructType,
-)
+from headrace.core.types import ArrayType, StructType
 from headrace.sql.expressions import Call, Expression
 from headrace.sql.functions import forms, table
 from headrace.sql.functions.fragments import Operand, Sql, each, given, sql, text
@@ -72,7 +69,8 @@ define("size cardinality", "The number of elements or entries, or -1 for NULL.",
     "array<T> values -> int": "coalesce(len($0), -1)",
     "map<K,V> pairs -> int": "coalesce(CAST(cardinality($0) AS INT), -1)",
 })
-define("element_at", "The element at a position from 1, or from the end; a key's value.", {
+define("array_size", "The number of elements.", {"array<T> values -> int": "len($0)"})
+define("element_at try_element_at", "The element at a position from 1 or -1; a key's value.", {
     "array<T> values, int position -> T": "list_extract($0, $1)",
     "map<K,V> pairs, K key -> V": "map_extract_value($0, $1)",
 })
@@ -86,6 +84,13 @@ define("array_position", "The value's first position, from 1, or 0.", {
 })
 define("sort_array", "The elements in order. NULL is the least.", {
     "array<T> values, boolean ascending = true -> array<T>": _sort_array,
+})
+define("array_sort", "The elements in order, and then the NULLs.", {
+    "array<T> values -> array<T>": lambda call: sql(
+        "list_resize($0, len($1))",
+        bind("sort_array", bind("array_compact", *call.arguments)),
+        *call.arguments,
+    ),
 })
 define("array_min", "The least element.", {"array<T> values -> T": "list_aggr($0, 'min')"})
 define("array_max", "The greatest element.", {"array<T> values -> T": "list_aggr($0, 'max')"})
@@ -114,15 +119,21 @@ define("array_compact", "Without NULLs.", {
 define("array_append", "With the value at the end.", {
     "array<T> values, T value -> array<T>": "$0 || list_value($1)",
 })
+define("array_prepend", "With the value at the start.", {
+    "array<T> values, T value -> array<T>": "list_value($1) || $0",
+})
 define("array_repeat", "The value n times.", {
     "T value, int n -> array<T>": "list_transform(range($1), lambda place: $0)",
 })
-define("array_join", "The elements but NULLs, with the separator between them.", {
+define("array_join", "The elements, separated. NULLs are left out, or replaced.", {
     "array<string> values, string separator -> string": lambda call: sql(
         "CASE WHEN $0 IS NOT NULL THEN $1 END",
         call.arguments[0],
         bind("concat_ws", *call.arguments[::-1]),
     ),
+    "array<string> values, string separator, string for_null -> string":
+        "CASE WHEN $0 IS NOT NULL AND $2 IS NOT NULL THEN substr(coalesce(list_aggr(list_transform("
+        "$0, lambda item: $1 || coalesce(item, $2)), 'string_agg', ''), ''), length($1) + 1) END",
 })
 define("slice", "So many elements from a position, which counts from 1 or from the end.", {
     "array<T> values, int start, int length -> array<T>":

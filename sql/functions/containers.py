@@ -21,6 +21,7 @@ from headrace.sql.functions.casts import cast, exactly
 from headrace.sql.functions.coercion import common_type
 from headrace.sql.functions.display import show
 from headrace.sql.functions.fragments import Operand, Sql, Typed, each, sql, text
+from headrace.sql.functions.kinds import struct_of
 from headrace.sql.functions.logic import comparable, unified
 from headrace.sql.functions.table import Mismatch, bind, constant, translator
 
@@ -43,6 +44,14 @@ def _map(*items: Expression) -> Expression:
     if len(items) % 2:
         raise Mismatch
     return bind("map_from_arrays", _array(*items[::2]), _array(*items[1::2]))
+
+
+@binder("map_entries", "map<K,V> pairs -> array<struct>", "A struct of key and value for each.")
+def _map_entries(pairs: Expression) -> Expression:
+    if not isinstance(pairs.type, MapType):
+        raise Mismatch
+    entry = struct_of(key=pairs.type.key, value=pairs.type.value)
+    return Call("map_entries", (pairs,), ArrayType(entry))
 
 
 @binder("named_struct", "string name, any value, ... -> struct", "A struct of the named values.")
@@ -148,6 +157,8 @@ def _subscript(container: Expression, key: Expression) -> Expression:
             common = common_type([own, key.type])
             arguments = cast(container, replace(container.type, key=common)), cast(key, common)
             return Call("subscript", arguments, value)
+        case StructType() if types.is_text(key.type):
+            return _field(container, key)
     raise Mismatch
 
 

@@ -37,6 +37,7 @@ from headrace.sql.functions.fragments import Invoke, Operand, Typed, Udf, each, 
 from headrace.sql.functions.kinds import (
     DAYS,
     MICROSECONDS_A_DAY,
+    MOMENTS,
     MONTHS,
     IntervalType,
     struct_of,
@@ -46,6 +47,16 @@ from headrace.sql.functions.table import translator
 
 _LONGEST_SHOWN = 80
 _CLOCK_AFTER_DAY = r"^(\s*\d{4}-\d\d?-\d\d?)[ T]([01]?\d|2[0-3]):[0-5]\d[-+:.\dZ ]*$"
+_TWO_DIGITS = (
+    (r"^(\s*\d{4}-)(\d-)", r"\10\2"),
+    (r"^(\s*\d{4}-\d\d-)(\d(?:\D|$))", r"\10\2"),
+    (r"^(\s*[-\d]{10}[ T])(\d:)", r"\10\2"),
+)
+# What CAST reads beyond what a load does, as in `2020-1-5` or `yes`.
+_RESPELLINGS: dict[DataType, tuple[tuple[str, str], ...]] = {
+    **dict.fromkeys(MOMENTS, _TWO_DIGITS),
+    BOOLEAN: ((r"(?i)^\s*(1|t|y|yes)\s*$", "true"), (r"(?i)^\s*(0|f|n|no)\s*$", "false")),
+}
 # DuckDB rounds nanoseconds to the nearest microsecond, even into the next day.
 _WITHOUT_NANOS = "make_timestamp(epoch_ns($0) // 1000 - CAST(epoch_ns($0) % 1000 < 0 AS INT))"
 _SECONDS = {
@@ -161,8 +172,21 @@ def _from_text(value: Operand, target: DataType, mode: str) -> Operand:
             value,
             text(_CLOCK_AFTER_DAY),
         )
-    read = partial(read_texts, target=target, safe=mode == TRY_CAST)
+    read = partial(_read_cast, target=target, mode=mode)
     return Invoke(Udf(mode, read, (STRING,), target, batch=True), (value,))
+
+
+def _read_cast(texts: pa.Array, target: DataType, mode: str) -> pa.Array:
+    values, bad = from_text(texts, target)
+    if bad is None:
+        return values
+    respellings = _RESPELLINGS.get(target, ()) if mode != ASSIGN else ()
+    if mode == TRY_CAST and not respellings:
+        return values
+    odd = texts.filter(bad)
+    for pattern, replacement in respellings:
+        odd = pc.replace_substring_regex(odd, pattern, replacement)
+    return pc.replace_with_mask(values, bad, read_texts(odd, target, mode == TRY_CAST))
 
 
 def _may_change(source: DataType, target: DataType) -> bool:

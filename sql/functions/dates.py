@@ -65,6 +65,11 @@ _WEEKDAY_NAMES = ", ".join(f"'{day[:length]}'" for length in (2, 3, None) for da
 _WEEKDAY = f"list_position(list_value({_WEEKDAY_NAMES}), upper($1))"
 _SECOND_OF_MONTH = "(day({0}) * 86400 + hour({0}) * 3600 + minute({0}) * 60 + second({0}))"
 _WHOLE_MONTHS = "(year($0) - year($1)) * 12 + month($0) - month($1)"
+_MONTHS_BETWEEN = (
+    "CASE WHEN day($0) = day($1) OR (day($0) = day(last_day($0)) AND day($1) = day(last_day($1)))"
+    f" THEN {_WHOLE_MONTHS} ELSE {_WHOLE_MONTHS} +"
+    f" ({_SECOND_OF_MONTH.format('$0')} - {_SECOND_OF_MONTH.format('$1')}) / 2678400 END"
+)
 _MONTH_LATER = "CAST($0 + to_months($1) AS DATE)"
 
 
@@ -76,6 +81,12 @@ def _truncated(units: dict[str, str], unit: str, moment: str) -> str:
         for name, names in units.items()
     )
     return f"CASE {' '.join(branches)} END"
+
+
+def _clock_part_of_text(call: Call) -> Expression:
+    """The text may be a time of day alone."""
+    pattern, dated = literal(r"^ *([0-9]+:)"), literal("1970-01-01 $1")
+    return bind(call.name, cast(bind("regexp_replace", *call.arguments, pattern, dated), TIMESTAMP))
 
 
 def _shift_zone(to_local: bool, moments: pa.Array, zones: pa.Array) -> pa.Array:
@@ -146,14 +157,14 @@ table.translate_as(
 for _names, (_template, _summary) in _DAY_PARTS.items():
     define(_names, _summary, {"date day -> int": _template})
 for _name in ("hour", "minute", "second"):
-    _signatures = ("timestamp moment -> int", "time clock -> int")
-    define(_name, f"The {_name}.", dict.fromkeys(_signatures, f"{_name}($0)"))
+    _forms = dict.fromkeys(("timestamp moment -> int", "time clock -> int"), f"{_name}($0)")
+    define(_name, f"The {_name}.", {**_forms, "string text -> int": _clock_part_of_text})
 for _name, _summary in (
     ("from_utc_timestamp", "The time that a zone's clocks show at a time in UTC."),
     ("to_utc_timestamp", "The time in UTC at which a zone's clocks show a time."),
 ):
     _body = python(partial(_shift_zone, _name.startswith("from")), batch=True)
-    _signatures = tuple(f"{t} moment, string zone -> {t}" for t in (TIMESTAMP, TIMESTAMP_NANOS))  # type: ignore[assignment]
+    _signatures = [f"{t} moment, string zone -> {t}" for t in (TIMESTAMP, TIMESTAMP_NANOS)]
     define(_name, _summary, dict.fromkeys(_signatures, _body))
 
 # fmt: off
@@ -167,10 +178,8 @@ define("add_months", "So many months later. The last day of a month gives a last
         f"CASE WHEN $0 = last_day($0) THEN last_day({_MONTH_LATER}) ELSE {_MONTH_LATER} END",
 })
 define("months_between", "The months from start to end, counting 31 days in a part of one.", {
-    "timestamp end, timestamp start -> double":
-        "CASE WHEN day($0) = day($1) OR (day($0) = day(last_day($0)) AND"
-        f" day($1) = day(last_day($1))) THEN {_WHOLE_MONTHS} ELSE round({_WHOLE_MONTHS} +"
-        f" ({_SECOND_OF_MONTH.format('$0')} - {_SECOND_OF_MONTH.format('$1')}) / 2678400, 8) END",
+    "timestamp end, timestamp start, boolean rounded = true -> double":
+        f"CASE WHEN $2 THEN round({_MONTHS_BETWEEN}, 8) WHEN NOT $2 THEN {_MONTHS_BETWEEN} END",
 })
 define("last_day", "The last day of the month.", {"date day -> date": "last_day($0)"})
 define("next_day", "The first later day with that name, such as `TU` or `Tuesday`.", {
@@ -181,6 +190,10 @@ define("date_trunc", "The start of the unit: one of trunc's, or DAY down to MICR
 })
 define("make_date", "The date with these parts.", {
     "int year, int month, int day -> date": "make_date($0, $1, $2)",
+})
+define("unix_date", "The days since 1970.", {"date day -> int": "$0 - make_date(0)"})
+define("date_from_unix_date", "The date so many days after 1970.", {
+    "int days -> date": "make_date($0)",
 })
 define("unix_millis to_epoch_milli", "The milliseconds since 1970.", {
     "timestamp moment -> bigint": "epoch_ms(date_trunc('millisecond', $0))",

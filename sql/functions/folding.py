@@ -4,15 +4,18 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
+from sqlglot import exp
+
 from headrace.core.errors import DataError
 from headrace.core.settings import Settings
-from headrace.core.types import DOUBLE, FLOATS, is_nested, is_numeric
+from headrace.core.types import BOOLEAN, DOUBLE, FLOATS, is_nested, is_numeric
 from headrace.core.values import to_python
-from headrace.sql.expressions import Call, Expression, Literal, walk
-from headrace.sql.functions.fragments import PythonCall
+from headrace.sql.expressions import TRUE, Call, Expression, Literal, is_deterministic, walk
+from headrace.sql.functions.table import translate_as
 from headrace.sql.functions.translation import to_duckdb
 
-_RANDOM = frozenset({"rand", "randn", "uuid"})
+MIGHT_HOLD = "might_hold"
+_UNCAUGHT = ("error", "python_")
 # A name that is missing here only keeps its calls from being moved.
 _INFALLIBLE = frozenset({
     "and", "or", "not", "=", "<>", "<", "<=", ">", ">=", "<=>", "isnull", "in", "coalesce", "if",
@@ -20,18 +23,37 @@ _INFALLIBLE = frozenset({
     "substr", "concat", "concat_ws", "length", "lower", "upper", "trim", "ltrim", "rtrim", "instr",
     "year", "quarter", "month", "day", "hour", "minute", "second", "size", "array_contains",
     "array", "named_struct", "map_keys", "map_values", "&", "|", "^", "~", "isnan", "startswith",
-    "endswith", "contains", "get_json_object", "datediff",
+    "endswith", "contains", "get_json_object", "datediff", "replace", "left", "right", "md5",
+    "initcap", "reverse", "dayofweek", "weekofyear", "dayofyear",
 })  # fmt: skip
+# These can fail by their pattern alone, and so for all rows or none if it is a constant.
+_PATTERNED = frozenset({"rlike", "regexp_extract", "regexp_replace", "split", "date_format"})
 _lock = Lock()
-
-
-def is_deterministic(expression: Expression) -> bool:
-    return not any(map(_is_random, walk(expression)))
 
 
 def can_fail(expression: Expression) -> bool:
     """Whether some row might make it raise an error."""
-    return any(isinstance(each, Call) and _can_fail(each) for each in walk(expression))
+    pending = [expression]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Call) and part.name == MIGHT_HOLD:
+            continue
+        if isinstance(part, Call) and _can_fail(part):
+            return True
+        pending += part.children
+    return False
+
+
+def might_hold(condition: Expression) -> Expression:
+    """A condition that never fails, and is true wherever this one is true or fails."""
+    # DuckDB cannot catch its own error(), and would retry Python's failures row by row.
+    calls = to_duckdb(condition).find_all(exp.Anonymous)
+    if not is_deterministic(condition) or any(x.name.startswith(_UNCAUGHT) for x in calls):
+        return TRUE
+    return Call(MIGHT_HOLD, (condition,), BOOLEAN)
+
+
+translate_as(MIGHT_HOLD, "coalesce(try(coalesce($0, false)), true)")
 
 
 def folded(expression: Expression) -> Expression:
@@ -51,15 +73,9 @@ def folded(expression: Expression) -> Expression:
         return expression
 
 
-def _is_random(node: Expression) -> bool:
-    if isinstance(node, PythonCall):
-        return not node.udf.deterministic
-    return isinstance(node, Call) and node.name in _RANDOM
-
-
 def _is_constant(expression: Expression) -> bool:
     # Users' functions run on the workers only, where what they need may be.
-    return all(type(node) in (Call, Literal) and not _is_random(node) for node in walk(expression))
+    return all(type(node) in (Call, Literal) and not node.is_random for node in walk(expression))
 
 
 def _can_fail(call: Call) -> bool:
@@ -70,6 +86,8 @@ def _can_fail(call: Call) -> bool:
         return not (is_lossless(source, call.type) or (call.type == DOUBLE and is_numeric(source)))
     if call.name in ("+", "-", "*", "/", "%", "negative", "abs"):
         return call.type not in FLOATS
+    if call.name in _PATTERNED:
+        return not all(isinstance(each, Literal) for each in call.arguments[1:])
     return call.name not in _INFALLIBLE
 
 
@@ -79,8 +97,9 @@ def _evaluate(expression: Expression) -> Any:
     from headrace.sql import kernel
 
     query = f"SELECT {to_duckdb(expression).sql('duckdb', copy=False)}"
+    python_functions = kernel.python_functions_in([expression])  # This may fold constants too.
     with _lock:
-        kernel.prepare(_connection(), kernel.python_functions_in([expression]))
+        kernel.prepare(_connection(), python_functions)
         try:
             column = _connection().sql(query).to_arrow_table().column(0)
         except duckdb.Error as error:

@@ -35,6 +35,10 @@ class PythonCall(Call):
 
     udf: Udf
 
+    @property
+    def is_random(self) -> bool:
+        return not self.udf.deterministic
+
 
 @dataclass(frozen=True)
 class Sql:

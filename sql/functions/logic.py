@@ -6,7 +6,7 @@ from functools import partial
 from headrace.core import types
 from headrace.core.errors import ProgrammingError
 from headrace.core.types import BOOLEAN, CharType, DataType, MapType
-from headrace.sql.expressions import FALSE, TRUE, Call, Expression, Literal
+from headrace.sql.expressions import FALSE, TRUE, Call, Expression, Literal, is_deterministic
 from headrace.sql.functions import table
 from headrace.sql.functions.casts import cast, exactly
 from headrace.sql.functions.coercion import EPOCH_SECONDS, common_type, comparison_type
@@ -134,6 +134,8 @@ def _in(value: Expression, first: Expression, *others: Expression) -> Expression
 
 @operator("between", "T value, T low, T high -> boolean", "Whether low <= value <= high.")
 def _between(value: Expression, low: Expression, high: Expression) -> Expression:
+    if not is_deterministic(value):
+        return Call("between", comparable(value, low, high), BOOLEAN)  # It is drawn once.
     return bind("and", bind(">=", value, low), bind("<=", value, high))
 
 
@@ -243,6 +245,7 @@ for _target in (
     _define_cast(_target)
 _define_extreme("greatest")
 _define_extreme("least")
+translate_as("between", "$0 >= $1 AND $0 <= $2")
 translate_as("not", "NOT $0")
 translate_as("isnull", "$0 IS NULL")
 translate_as("coalesce", "coalesce($all)")

@@ -20,7 +20,8 @@ from headrace.sql.functions.java_regex import (
     for_python,
     replacement_parts,
 )
-from headrace.sql.functions.table import Translator
+from headrace.sql.functions.literals import literal
+from headrace.sql.functions.table import Translator, bind
 
 define = partial(forms.define, "Patterns")
 
@@ -171,6 +172,10 @@ define("regexp_extract", "A group of the first match, or ''.", {
 })
 define("regexp_extract_all", "A group of each match.", {
     "string text, string regex, int group = 1 -> array<string>": python(_extract_all),
+})
+define("regexp_substr", "The first match, or NULL if that is empty or there is none.", {
+    "string text, string regex -> string":
+        lambda call: bind("nullif", bind("regexp_extract", *call.arguments, literal(0)), text("")),
 })
 define("regexp_count", "The number of matches.", {
     "string text, string regex -> int":

@@ -132,9 +132,9 @@ _define_whole("ceil ceiling", "The least whole number that is at least x.")
 for _name, _summary in _ON_DOUBLES.items():
     define(_name, _summary, {"double x -> double": f"{_name}($0)"})
 for _name, _operator, _summary in (
-    ("shiftleft <<", "<<", "The bits moved left."),
-    ("shiftright >>", ">>", "The bits moved right, keeping the sign."),
-    ("shiftrightunsigned >>>", ">>>", "The bits moved right, filling with zeros."),
+    ("shiftleft", "<<", "The bits moved left."),
+    ("shiftright", ">>", "The bits moved right, keeping the sign."),
+    ("shiftrightunsigned", ">>>", "The bits moved right, filling with zeros."),
 ):
     _forms = {f"{each} x, int n -> {each}": _shift(_operator, BITS[each]) for each in (INT, BIGINT)}
     define(_name, _summary, _forms)
@@ -158,6 +158,12 @@ for _name, _base in (("ln", "e"), ("log2", "2"), ("log10", "10")):
 define("log", "The logarithm, to base e if none is given.", {
     "double x -> double": "CASE WHEN $0 > 0 THEN ln($0) END",
     "double base, double x -> double": "CASE WHEN $0 > 0 AND $1 > 0 THEN ln($1) / ln($0) END",
+})
+define("log1p", "The logarithm of 1 + x, or NULL unless that is positive.", {
+    "double x -> double": python(lambda x: None if x <= -1 else math.log1p(x)),
+})
+define("hypot", "The length of the hypotenuse.", {
+    "double x, double y -> double": python(math.hypot),
 })
 define("pow power", "x to the power y.", {"double x, double y -> double": "pow($0, $1)"})
 define("atan2", "The angle of a point.", {"double y, double x -> double": "atan2($0, $1)"})

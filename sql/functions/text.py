@@ -136,7 +136,7 @@ def _padded(function: str) -> str:
 
 
 # fmt: off
-define("length char_length character_length", "The number of characters, or of a BINARY's bytes.", {
+define("length len char_length character_length", "The number of characters, or of bytes.", {
     "string text -> int": "length($0)",
     "binary bytes -> int": "octet_length($0)",
 })

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
+from itertools import count
 
 from sqlglot import exp
 
@@ -33,6 +34,7 @@ from headrace.sql.functions.table import TRANSLATORS
 from headrace.sql.functions.templates import enclosed, fill, function
 
 _PICK_A_ROW = ("lag", "lead", "first", "last", "nth_value")
+_draws = count()
 
 
 def to_duckdb(expression: Expression) -> exp.Expression:
@@ -79,7 +81,8 @@ class _Writer:
             case Literal():
                 return _constant(operand)
             case Call():
-                return self.write(TRANSLATORS[operand.name](operand))
+                tree = self.write(TRANSLATORS[operand.name](operand))
+                return _own_draw(tree) if operand.is_random else tree
             case AggregateCall():
                 return _Writer(operand, self._window).write(TRANSLATORS[operand.name](operand))
             case WindowCall():
@@ -124,6 +127,12 @@ class _Writer:
             where = exp.Where(this=exp.and_(*conditions, copy=False))
             tree = exp.Filter(this=tree, expression=where)
         return _over(tree, self._window) if self._window else tree
+
+
+def _own_draw(tree: exp.Expression) -> exp.Expression:
+    """DuckDB merges conditions on values that are spelled alike, even random ones."""
+    numbered = function("row", tree, exp.Literal.number(next(_draws)))
+    return function("struct_extract", numbered, exp.Literal.number(1))
 
 
 def _followed_by(tree: exp.Expression, keywords: str) -> exp.Expression:

@@ -93,6 +93,8 @@ class Profile:
                 return 1 - prod(1 - self.share(each) for each in terms), {}
             case Call("not", (inner,)):
                 return max(_NULL, 1 - self.share(inner)), {}
+            case Call("might_hold", (inner,)):
+                return self._passing(inner)
             case Call("isnull"):
                 return _NULL, {}
             case Call("<>", arguments):

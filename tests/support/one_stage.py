@@ -74,7 +74,7 @@ def _run(plan):
         names = list(map(column_name, scan.columns))
         connection.register(input_name(position), data.rename_columns(names))
     try:
-        relation = connection.sql(statement.text)
+        relation = connection.sql(statement.text.for_inputs([0] * len(statement.inputs), large=1))
         assert relation.types == [connection.sqltype(duckdb_name(each)) for each in types_of(plan)]
         return relation.to_arrow_table().columns
     except duckdb.Error as error:

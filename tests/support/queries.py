@@ -133,6 +133,7 @@ def _tasks(program, nodes, sent):
         own = {
             at: all_ if taps[at][0].whole else all_[number::_TASKS] for at, all_ in splits.items()
         }
+
         def measure(exchange, whole, receive=receive):
             return sum(batch.nbytes for batch in receive(exchange, whole))
 

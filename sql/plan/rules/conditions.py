@@ -16,6 +16,7 @@ from headrace.sql.expressions import (
     conjunction,
     conjuncts,
     walk,
+    without_repeats,
 )
 from headrace.sql.plan.rewriting import builtin_name
 
@@ -46,7 +47,7 @@ def simplified(condition: Expression) -> Expression:
 
 def disjunction(terms: Iterable[Expression]) -> Expression:
     flat = [part for term in terms for part in _disjuncts(term)]
-    distinct = tuple(without_repeats(flat))
+    distinct = without_repeats(flat)
     if TRUE in distinct:
         return TRUE
     return Call("or", distinct, BOOLEAN) if len(distinct) > 1 else next(iter(distinct), FALSE)
@@ -59,7 +60,9 @@ def implied(condition: Expression, columns: Set[Column]) -> Expression:
             return conjunction(x for term in terms for x in conjuncts(implied(term, columns)))
         case Call("or", terms):
             return disjunction(implied(term, columns) for term in terms)
-    return condition if columns_in(condition) <= columns and is_safe(condition) else TRUE
+    if not columns_in(condition) <= columns:
+        return TRUE
+    return condition if is_safe(condition) else functions.might_hold(condition)
 
 
 def rejected_if_null(condition: Expression) -> set[Column]:
@@ -88,14 +91,6 @@ def unwidened(expression: Expression) -> Expression:
         case Call("cast", (inner,)) if {inner.type, expression.type} <= set(INTEGERS):
             return expression if functions.can_fail(expression) else inner
     return expression
-
-
-def without_repeats(terms: Iterable[Expression]) -> list[Expression]:
-    """Two random terms that look alike are two draws."""
-    kept: dict[object, Expression] = {}
-    for place, term in enumerate(terms):
-        kept.setdefault(term if functions.is_deterministic(term) else place, term)
-    return list(kept.values())
 
 
 def _disjuncts(term: Expression) -> tuple[Expression, ...]:

@@ -140,6 +140,8 @@ class _Pusher:
             more, above = _taken(above, left)
             to_left += more
             to_right += carried_over([*to_left, *self._bounds.of(join.left)], on, left, right)
+        if join.kind is JoinKind.INNER:
+            to_right += conjuncts(implied(conjunction(above), right))
         if join.kind in (JoinKind.INNER, JoinKind.SEMI):
             to_left += carried_over([*to_right, *self._bounds.of(join.right)], on, right, left)
         sides = self.push(join.left, to_left), self.push(join.right, to_right)

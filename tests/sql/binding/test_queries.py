@@ -50,6 +50,8 @@ ANSWERS = {
     "SELECT v + 1 AS a, a * 2 FROM l WHERE k = 1": [(11, 22)],
     "FROM l SELECT v WHERE k = 1": [(10,)],
     "SELECT '7'::int8 + 1L, 1.5BD::text, DATE '2020-02-28' + INTERVAL 2 DAYS": [(8, "1.5", date(2020, 3, 1))],
+    "SELECT round(2.5D), array(1L, 2S), abs(1.5BD)::string, -1Y IN (1Y, -1Y), 7 AS 7d": [(3.0, [1, 2], "1.5", True, 7)],
+    "SELECT p['name'], map_entries(m) FROM n WHERE id = 1": [("ann", [{"key": "a", "value": 1}])],
     "SELECT trim(LEADING 'x' FROM 'xax'), substring('abc' FROM 2 FOR 1), position('b' IN 'ab')": [("ax", "b", 2)],
     "SELECT 'ab' LIKE ANY ('x', 'a%'), 'ab' NOT LIKE ALL ('x', 'a%'), 'a%' LIKE 'a!%' ESCAPE '!'": [(True, False, True)],
     "SELECT (1, 2) < (1, 3), (1, 2) IN ((0, 0), (1, 2)), (1, NULL) <> (2, 2)": [(True, True, True)],
@@ -71,7 +73,9 @@ ANSWERS = {
     "SELECT k, count(*), collect_list(1) FROM r WHERE w < 0 GROUP BY ROLLUP (k)": [(None, 0, [])],
     "SELECT k, (SELECT count(*) FROM l WHERE l.k = r.k) FROM r GROUP BY ROLLUP (k)": [(2, 2), (3, 0), (None, 0)],
     "SELECT count(DISTINCT k, s), count(DISTINCT v) FILTER (WHERE k = 2), avg(v) FROM l": [(2, 2, 25)],
+    "SELECT sum(CAST(s AS INT)) FILTER (WHERE s IS NULL), max(v * 300000000000000000) FILTER (WHERE v < 40) FROM l": [(None, 9 * 10**18)],
     # Windows
+    "SELECT w, count(*) OVER (CLUSTER BY k) FROM r": [(200, 1), (300, 2), (301, 2)],
     "SELECT w FROM r QUALIFY row_number() OVER (PARTITION BY k ORDER BY w DESC) = 1": [(200,), (301,)],
     "SELECT sum(w) OVER (a ROWS 1 PRECEDING) FROM r WINDOW a AS (ORDER BY w)": [(200,), (500,), (601,)],
     "SELECT count(*) OVER (ORDER BY w RANGE BETWEEN 1 PRECEDING AND CURRENT ROW) FROM r": [(1,), (1,), (2,)],
@@ -132,6 +136,20 @@ def test_a_random_item_is_sorted_by_its_own_values():
 
 
 @pytest.mark.parametrize(
+    ("condition", "share"),
+    [
+        ("rand() < 0.5 AND rand() < 0.5", 0.25),
+        ("rand() < 0.5 OR rand() < 0.5", 0.75),
+        ("rand() BETWEEN 0.4 AND 0.6", 0.2),
+    ],
+)
+def test_each_random_value_that_is_written_is_drawn_once(condition, share):
+    rows = pa.table({"n": range(10_000)})
+    [(kept,)] = run(f"SELECT count(*) FROM t WHERE {condition}", t=rows)
+    assert kept / len(rows) == pytest.approx(share, abs=0.04)
+
+
+@pytest.mark.parametrize(
     "query", ["SELECT (SELECT w FROM r)", "SELECT (SELECT v FROM l WHERE l.k = r.k) FROM r"]
 )
 def test_a_subquery_with_several_rows_is_no_value(query):
@@ -165,6 +183,8 @@ MISTAKES = {
     "VALUES (1), (1, 2)": "one length",
     "WITH a AS (SELECT 1), a AS (SELECT 2) SELECT 1": "twice",
     "SELECT ?": "1 parameters",
+    "SELECT current_timestamp(3)": "takes no arguments",
+    "SELECT extract('' FROM current_date)": "part of a date",
 }  # fmt: skip
 REFUSED = {
     "WITH RECURSIVE a AS (SELECT 1) SELECT * FROM a": "WITH RECURSIVE",

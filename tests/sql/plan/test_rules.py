@@ -185,6 +185,22 @@ def test_a_cast_stays_behind_its_guard(query, settings):
     assert run(f"SELECT count(*) {query}", settings, **MIXED) == [(1,)]
 
 
+@pytest.mark.parametrize("tables", ["sales JOIN items", "items JOIN sales"])
+def test_a_condition_that_can_fail_also_thins_the_inputs_of_a_join(tables):
+    plan = planned(f"SELECT 1 FROM {tables} ON item = id WHERE qty * 2 > 9 AND brand + 1 < 5")
+    (join,) = nodes(plan, Join)
+    assert all(nodes(side, Filter) for side in join.inputs)
+
+
+@pytest.mark.parametrize("settings", [Settings(), SPREAD])
+def test_an_overflow_is_an_error_only_in_a_row_that_the_join_keeps(settings):
+    t = pa.table({"id": [1, 1, 1, 2], "n": [1, -1, None, 2**62]})
+    query = "SELECT n FROM t JOIN good ON t.id = good.id + {} WHERE n + n > 0"
+    assert run(query.format(0), settings, t=t, good=MIXED["good"]) == [(1,)]
+    with pytest.raises(DataError, match="Overflow"):
+        run(query.format(1), settings, t=t, good=MIXED["good"])
+
+
 def test_a_failing_constant_waits_for_a_row():
     assert run("SELECT if(id > 5, 2147483647 + 1, 0) FROM good", **MIXED) == [(0,)]
     with pytest.raises(DataError):
