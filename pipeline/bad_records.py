@@ -13,6 +13,7 @@ from apache_beam.pvalue import AsIter, TaggedOutput
 from headrace.core.bad_records import BadRecord, BadRecordPolicy, Findings, lines_before
 from headrace.pipeline.exchange import pack, unpack
 from headrace.pipeline.job import Job
+from headrace.pipeline.lean import LeanFn
 from headrace.pipeline.tasks import JobHandle
 from headrace.pipeline.workers import Place
 from headrace.sinks.commit import commit
@@ -27,25 +28,22 @@ _RECORDS = pa.schema(
 )
 
 
-class Settle(beam.PTransform):
-    """Takes a scan's "findings" and "counts", and gives its `BadRecord`s.
+class Settle:
+    """What a scan reports, for the writes behind it. It adds nothing to the graph by itself."""
 
-    Redirect files and logs are committed by a `Write` of the scan's rows, or else once the job has
-    succeeded. A scan that stops at its first bad record has only counts, which pass through.
-    """
-
-    def __init__(self, tap: Tap) -> None:
-        super().__init__()
+    def __init__(self, tap: Tap, counts: beam.PCollection) -> None:
         self.tap = tap
         self.folder = RejectFolder.of(tap)
-        self.counts: beam.PCollection
+        self.counts = counts
         self._verdict: beam.PCollection | None = None
+        Job.of(counts.pipeline).settles.append(self)
 
-    def expand(self, reports: Any) -> beam.PCollection:
-        self.counts = reports["counts"]
-        if "findings" not in reports:
-            # Beam would pickle a transform with no parts into the graph, with its tap.
-            return self.counts | "Pass" >> beam.Map(Counter)
+    def bad_records(self, findings: beam.PCollection, label: str) -> beam.PCollection:
+        """The `BadRecord`s of a scan that does not stop at its first.
+
+        Redirect files and logs are committed by a `Write` of the scan's rows, or else once the job
+        has succeeded.
+        """
         pipeline, policy = self.counts.pipeline, self.tap.policy
         job = Job.of(pipeline)
         # Any other launcher may be gone by the end, so there the scan publishes for itself.
@@ -55,15 +53,17 @@ class Settle(beam.PTransform):
             if defers:
                 job.at_end(self._publish)  # The last callback to be given is called first.
         staged = (
-            reports["findings"]
-            | "Pack" >> beam.Map(_packed, handle).with_output_types(tuple[bytes, Any])
-            | "By file" >> beam.GroupByKey()
-            | "Stage" >> beam.ParDo(_Stage(policy, self.folder, handle)).with_outputs("sources")
+            findings
+            | f"{label} pack" >> beam.Map(_packed, handle).with_output_types(tuple[bytes, Any])
+            | f"{label} by file" >> beam.GroupByKey()
+            | f"{label} stage"
+            >> beam.ParDo(_Stage(policy, self.folder, handle)).with_outputs("sources")
         )
         self._judge = beam.ParDo(
             _Judge(policy, self.folder, handle, defers), AsIter(staged.sources), AsIter(self.counts)
         )
-        self._verdict = pipeline | "Start" >> beam.Impulse() | "Judge" >> self._judge
+        start = pipeline | f"{label} start" >> beam.Impulse()
+        self._verdict = start | f"{label} judge" >> self._judge
         return staged[None]
 
     def take_over(self) -> beam.PCollection | None:
@@ -85,20 +85,13 @@ class Settle(beam.PTransform):
 def settles_behind(collections: Iterable[beam.PCollection]) -> list[Settle]:
     """The `Settle` of each scan from which the PCollections derive."""
     pending = list(collections)
-    root = pending[0].pipeline.transforms_stack[0]
+    settles = Job.of(pending[0].pipeline).settles
     behind: set[AppliedPTransform] = set()
     while pending:
         if (step := pending.pop().producer) and step not in behind:
             behind.add(step)
             pending += [*step.inputs, *(side.pvalue for side in step.side_inputs)]
-    return [settle for settle in _settles_in(root) if settle.counts.producer in behind]
-
-
-def _settles_in(step: AppliedPTransform) -> Iterator[Settle]:
-    if isinstance(step.transform, Settle):
-        yield step.transform
-    for part in step.parts:
-        yield from _settles_in(part)
+    return [settle for settle in settles if settle.counts.producer in behind]
 
 
 def _packed(findings: Findings, handle: JobHandle) -> tuple[bytes, _Packed]:
@@ -131,7 +124,7 @@ def _numbered(packed: Iterable[_Packed]) -> Iterator[Findings]:
             yield replace(findings, records=records)
 
 
-class _Settling(beam.DoFn):
+class _Settling(LeanFn):
     def __init__(
         self, policy: BadRecordPolicy, folder: RejectFolder | None, handle: JobHandle
     ) -> None:

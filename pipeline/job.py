@@ -42,6 +42,7 @@ class Job:
         self.reach = Reach.of(pipeline)
         self.workers: int | None = (direct.direct_num_workers or core_count()) if embedded else None
         self.may_repeat_bundles: bool = not embedded or bool(direct.direct_runner_bundle_repeat)
+        self.settles: list[Any] = []  # The `Settle` of each scan.
         self._control = control or Control()
         self._at_start: list[Callable[[], object]] = []
         self._at_end: list[Callable[[bool], object]] = []

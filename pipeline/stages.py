@@ -167,12 +167,9 @@ class _Graph:
         return _flattened([batches, *seeds], f"{label} inputs")
 
     def _settle(self, tap: Tap, made: Any, position: int, label: str) -> None:
-        reports = {"counts": made[counts_tag(position)]}
+        settle = Settle(tap, made[counts_tag(position)])
         if not tap.policy.stops_at_first:
-            reports["findings"] = made[findings_tag(position)]
-        bad_records = reports | label >> Settle(tap)
-        if "findings" in reports:
-            self.bad_records.append(bad_records)
+            self.bad_records.append(settle.bad_records(made[findings_tag(position)], label))
 
 
 _SENT = beam.typehints.Tuple[int, beam.typehints.Tuple[int, bytes]]

@@ -14,19 +14,20 @@ from headrace.core.sink_mode import SinkMode
 from headrace.pipeline.bad_records import Settle, settles_behind
 from headrace.pipeline.batches import as_batches, typed
 from headrace.pipeline.job import Job
+from headrace.pipeline.lean import LeanFn
 from headrace.pipeline.monitoring import report_written
 from headrace.pipeline.sorting import SortRows
 from headrace.pipeline.tasks import JobHandle
 from headrace.pipeline.write_fns import (
     FILES,
     SIZES,
+    CountShares,
+    Deal,
     Shuffled,
     SplitByPartition,
     WriteFiles,
     WritePartition,
     Written,
-    dealt,
-    shares_of,
 )
 from headrace.pipeline.write_windows import write_windows
 from headrace.sinks.commit import Target, commit
@@ -112,8 +113,7 @@ def _write(
         outputs[name] = Output.of(sink.after_reading(read), fields, job.handle.settings)
     _check_apart([output.sink for output in outputs.values()], settles)
     if _is_windowed(collections[0]):
-        awaited = [outcome for settle in settles for outcome in settle.outcomes]
-        return write_windows(collections[0], outputs[None], awaited)
+        return write_windows(collections[0], outputs[None], settles)
 
     sides: dict[str, beam.PCollection] = {}
 
@@ -147,11 +147,12 @@ def _staged(
     made = batches | _label("Split", name) >> split
     shares = (
         typed(made[SIZES], beam.typehints.KV[str, int])
-        | _label("Sizes", name) >> beam.CombinePerKey(sum)
-        | _label("Shares", name) >> beam.FlatMap(shares_of)
+        | _label("Sizes", name) >> beam.GroupByKey()
+        | _label("Shares", name) >> beam.ParDo(CountShares())
     )
     shuffled = beam.typehints.typehints.normalize(Shuffled)
-    pieces = typed(made.pieces, shuffled) | _label("Deal", name) >> beam.Map(dealt, AsDict(shares))
+    deal = beam.ParDo(Deal(), AsDict(typed(shares, beam.typehints.KV[str, int])))
+    pieces = typed(made.pieces, shuffled) | _label("Deal", name) >> deal
     gathered = (
         typed(pieces, shuffled)
         | _label("By partition", name) >> beam.GroupByKey()
@@ -209,7 +210,7 @@ class _Part(NamedTuple):
     counts: list[str]
 
 
-class _Commit(beam.DoFn):
+class _Commit(LeanFn):
     def __init__(
         self,
         parts: Mapping[str | None, _Part],

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
 from headrace.pipeline.batches import position_of
 from headrace.pipeline.exchange import pack, unpack
+from headrace.pipeline.lean import LeanFn
 from headrace.pipeline.tasks import JobHandle
 from headrace.sinks.files import FileWriter, Output
 from headrace.sinks.partitioned import Partitioner, Piece
@@ -33,7 +33,7 @@ class Written(NamedTuple):
     lines_skipped: int
 
 
-class _Writing(beam.DoFn):
+class _Writing(LeanFn):
     def __init__(self, output: Output, handle: JobHandle) -> None:
         self._output = output
         self._handle = handle
@@ -91,18 +91,23 @@ class SplitByPartition(_Writing):
         return packed
 
 
-def shares_of(size: tuple[str, int]) -> Iterator[tuple[str, int]]:
-    partition, total = size
-    if total > SHARE_BYTES:
-        yield partition, -(-total // SHARE_BYTES)
+class CountShares(LeanFn):
+    """Gives the number of shares of each partition that needs several."""
+
+    def process(self, group: tuple[str, Iterable[int]]) -> list[tuple[str, int]]:
+        partition, sizes = group
+        shares = -(-sum(sizes) // SHARE_BYTES)
+        return [(partition, shares)] if shares > 1 else []
 
 
-def dealt(piece: Any, shares: Mapping[str, int]) -> Any:
-    """The piece under the key of one of its partition's shares."""
-    (partition, ordered_range), numbered = piece
-    if ordered_range != UNORDERED or partition not in shares:
-        return piece
-    return (partition, UNORDERED - secrets.randbelow(shares[partition])), numbered
+class Deal(LeanFn):
+    """Puts a piece under the key of one of its partition's shares."""
+
+    def process(self, piece: Shuffled, shares: Mapping[str, int]) -> list[Shuffled]:
+        (partition, ordered_range), numbered = piece
+        if ordered_range != UNORDERED or partition not in shares:
+            return [piece]
+        return [((partition, UNORDERED - secrets.randbelow(shares[partition])), numbered)]
 
 
 class WritePartition(_Writing):

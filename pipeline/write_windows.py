@@ -15,6 +15,7 @@ from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from headrace.core.errors import ProgrammingError
+from headrace.pipeline.bad_records import Settle
 from headrace.pipeline.batches import typed
 from headrace.pipeline.exchange import pack, unpack
 from headrace.pipeline.job import Job
@@ -25,15 +26,16 @@ from headrace.sinks.commit import commit
 from headrace.sinks.files import FileWriter, Output
 from headrace.sinks.partitioned import BUFFER_BYTES, Partitioner, Piece
 from headrace.sinks.staging import StagedFile
+from headrace.taps.tap import Tap
 
 _Window: TypeAlias = tuple[int, int]  # Its start and its end, in microseconds.
 _Held: TypeAlias = StagedFile | tuple[str, bytes]  # A file, or a partition's name and a parcel.
 
 
 def write_windows(
-    batches: beam.PCollection, output: Output, awaited: Sequence[beam.PCollection]
+    batches: beam.PCollection, output: Output, settles: Sequence[Settle]
 ) -> beam.PCollection:
-    """Gives a `Written` for each commit. None starts before the `awaited` are complete."""
+    """Gives a `Written` for each commit. None starts before those scans have passed."""
     job = Job.of(batches.pipeline)
     job.at_start(_RunOnce())
     job.own(output.sink.staging)
@@ -45,8 +47,10 @@ def write_windows(
         | "Keep late rows" >> beam.WindowInto(GlobalWindows())
         | "Seal" >> beam.ParDo(seal).with_output_types(tuple[int, Any])
     )
+    awaited = [outcome for settle in settles for outcome in settle.outcomes]
+    sources = [settle.tap for settle in settles]
     views = {f"side{number}": AsIter(each) for number, each in enumerate(awaited)}
-    return sealed | "Commit" >> beam.ParDo(_Commit(output, job.handle), **views)
+    return sealed | "Commit" >> beam.ParDo(_Commit(output, job.handle, sources), **views)
 
 
 class _RunOnce:
@@ -176,6 +180,10 @@ class _Commit(_Step):
     # name. Reshuffle would too, but Beam's direct runner drops the last windows of a stream in it.
     UNUSED = userstate.BagStateSpec("unused", beam.coders.BytesCoder())
 
+    def __init__(self, output: Output, handle: JobHandle, sources: Sequence[Tap]) -> None:
+        super().__init__(output, handle)
+        self._sources = sources
+
     def process(
         self,
         sealed: Any,
@@ -186,6 +194,8 @@ class _Commit(_Step):
         for side in awaited.values():
             list(side)  # Reading is what waits, on runners that fetch side inputs lazily.
         with self._handle.task():
+            for source in self._sources:
+                source.check_held()
             commit([(replace(sink, staging=replace(sink.staging, window=name)), files)])
         report_written(sink.tap.path, files)
         return [Written(sum(file.rows for file in files), len(files), 0, 0)]
