@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from headrace.core.errors import ProgrammingError
 from headrace.core.settings import Settings
 from headrace.core.types import DataType
+from headrace.pipeline.statements.table_indexes import with_indexes
 from headrace.sql.ddl.rendering import quoted_name
 from headrace.sql.ddl.statements import Query
 from headrace.taps.catalog.catalog import Catalog
@@ -155,7 +156,7 @@ class Session:
                 raise ProgrammingError(f'"{name}" is temporary: only a TEMPORARY view can read it.')
             entry = self.catalog.entry(name)
             if isinstance(entry, Table):
-                return self.tap(entry).resolved()
+                return with_indexes(self, entry, self.tap(entry).resolved())
             columns = tuple(column.name for column in entry.columns)
             tables = self._lookup(entry.database, (*within, name), lasting)
             return binding.View(_query_of(entry), columns, tables, name=str(name))
