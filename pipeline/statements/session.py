@@ -156,6 +156,8 @@ class Session:
                 raise ProgrammingError(f'"{name}" is temporary: only a TEMPORARY view can read it.')
             entry = self.catalog.entry(name)
             if isinstance(entry, Table):
+                if read_only := self.catalog.read_only_tap(entry, self.storage):
+                    return read_only.resolved()
                 return with_indexes(self, entry, self.tap(entry).resolved())
             columns = tuple(column.name for column in entry.columns)
             tables = self._lookup(entry.database, (*within, name), lasting)
