@@ -11,7 +11,8 @@ from headrace.core.errors import NotSupportedError, ProgrammingError
 from headrace.core.fields import Fields
 from headrace.core.predicates import And, Compare, In, Or, Predicate, leaves
 from headrace.core.types import BIGINT, INT, SMALLINT, STRING, TINYINT
-from headrace.taps.catalog.entries import Partition, Table, fields_of
+from headrace.schemes.csv.dialect import EARLIER_WIDTHS
+from headrace.taps.catalog.entries import Partition, Serde, Table, fields_of
 from headrace.taps.catalog.metastore.client import Client
 from headrace.taps.catalog.metastore.definitions import serde_of
 from headrace.taps.partition_names import escape
@@ -97,6 +98,11 @@ def _name(fields: Fields, values: list[str]) -> str:
 def _partition(table: Table, name: str, storage: Any) -> Partition:
     try:
         serde = serde_of(storage)
+        if serde.format.is_positional and 0 < len(storage.cols or ()) < len(table.columns):
+            # ADD COLUMNS leaves a partition's own columns as they were.
+            serde = Serde(
+                serde.format, {**serde.properties, EARLIER_WIDTHS: str(len(storage.cols))}
+            )
         return Partition(name, absolute(storage.location), None if serde == table.serde else serde)
     except (NotSupportedError, ProgrammingError) as error:
         raise NotSupportedError(

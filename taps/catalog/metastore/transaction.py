@@ -102,7 +102,7 @@ class Transaction:
         grant = Grant(self._client, self._id, lock, committed(self._client, names, self._id))
         _granted[self._ticket.key] = grant
         beating = (grant, self._seconds_between_beats(), self._ended, stop)
-        threading.Thread(target=_beat, args=beating, daemon=True).start()
+        threading.Thread(target=_beat, name="heartbeat", args=beating, daemon=True).start()
 
     def check(self) -> None:
         if (grant := self._ticket.grant) and not grant.is_held():
