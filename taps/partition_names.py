@@ -43,7 +43,7 @@ def is_folder_of(field: Field, folder: str) -> bool:
 
 def texts_of(name: str) -> list[str | None]:
     values = (folder.partition("=")[2] for folder in name.split("/"))
-    return [None if value in NULLS else unquote(value) for value in values]
+    return [None if value in NULLS else _unescaped(value) for value in values]
 
 
 def values_of(fields: Fields, names: Sequence[str]) -> pa.RecordBatch:
@@ -78,6 +78,14 @@ def name_of(fields: Fields, texts: Sequence[str | None]) -> str:
 def canonical(fields: Fields, names: Sequence[str]) -> list[str]:
     """The names as headrace writes them: `month=07` is `month=7` if months are numbers."""
     return names_of(fields, values_of(fields, names))
+
+
+def _unescaped(value: str) -> str:
+    """Arrow's escapes are bytes of UTF-8, and Hive's are characters."""
+    try:
+        return unquote(value, errors="strict")
+    except UnicodeDecodeError:
+        return unquote(value, "latin-1")
 
 
 def _folder(field: Field, text: str | None) -> str:

@@ -65,3 +65,9 @@ def test_the_null_partition_goes_by_the_name_that_is_shown(days):
     assert len(days("SHOW PARTITIONS t")) == 3
     days("ALTER TABLE t ADD PARTITION (d='__HIVE_DEFAULT_PARTITION__', h=1)")
     assert (1, None, 1) in days.rows("t")
+
+
+def test_an_escape_beyond_ascii_keeps_its_character(sql):
+    sql.file("t/k=%C3%A5/a", "1\n"), sql.file("t/k=%E9/a", "2\n")
+    sql("CREATE TABLE t (a int) USING text PARTITION BY COLUMN (k text) LOCATION '{dir}/t'")
+    assert sql.rows("t") == [(1, "å"), (2, "é")]
