@@ -43,3 +43,8 @@ def test_links_lead_somewhere(page):
 def test_the_readme_links_every_page():
     linked = {ROOT / target for target in LINK.findall(PAGES[0].read_text())}
     assert set(PAGES[1:]) <= linked
+
+
+def test_the_readme_shows_the_demo_as_it_is():
+    _, code = BLOCK.findall(PAGES[0].read_text())[0]
+    assert (ROOT / "examples/daily_report.py").read_text().endswith(code)
