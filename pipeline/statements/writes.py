@@ -7,7 +7,7 @@ from headrace.core.errors import Error, ProgrammingError, unknown_name
 from headrace.core.fields import Fields
 from headrace.core.fitting import misfit
 from headrace.core.sink_mode import SinkMode
-from headrace.core.types import VOID, Field, is_nested
+from headrace.core.types import STRING, VOID, Field, is_nested
 from headrace.pipeline.query import RunPlan
 from headrace.pipeline.statements import definitions, indexes, locations, partitions, tables
 from headrace.pipeline.statements.outcome import Outcome
@@ -191,7 +191,9 @@ def _stored(value: Expression, column: entries.Column) -> Expression:
         raise type(error)(f'Column "{column.name}": {error}') from None
     match value:
         case Call("assign", (Literal(constant),)) if not is_nested(column.type):
-            # Only here is the column known. A constant that stays unfolded does not convert.
+            # A constant that stays unfolded does not convert.
             if not isinstance(value := functions.folded(value), Literal):
                 raise misfit(column.name, column.type, str(constant), ". CAST it if that is meant")
+        case Call("assign", (given,)):
+            value = replace(value, arguments=(given, Literal(f'Column "{column.name}": ', STRING)))
     return value

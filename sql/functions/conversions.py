@@ -30,7 +30,7 @@ from headrace.core.types import (
     is_numeric,
     is_text,
 )
-from headrace.sql.expressions import Call
+from headrace.sql.expressions import Call, Literal
 from headrace.sql.functions.casts import ASSIGN, CAST, CASTS, TRY_CAST, is_lossless, union_tag
 from headrace.sql.functions.coercion import EPOCH_SECONDS
 from headrace.sql.functions.fragments import Invoke, Operand, Typed, Udf, each, given, sql, text
@@ -67,24 +67,29 @@ _SECONDS = {
 
 @translator(*CASTS)
 def _translate(call: Call) -> Operand:
-    return convert(call.arguments[0], call.arguments[0].type, call.type, call.name)
+    value, *rest = call.arguments
+    about = "".join(each.value for each in rest if isinstance(each, Literal))
+    return convert(value, value.type, call.type, call.name, about)
 
 
-def convert(value: Operand, source: DataType, target: DataType, mode: str = CAST) -> Operand:
+def convert(
+    value: Operand, source: DataType, target: DataType, mode: str = CAST, about: str = ""
+) -> Operand:
+    """`about` starts the message for a value that cannot be assigned."""
     if source == target:
         return value
     if source == types.VOID:
         return Typed(value, target)
     if types.is_nested(target):
-        return Typed(_nested(value, source, target, mode), target)
+        return Typed(_nested(value, source, target, mode, about), target)
     if is_text(target):
-        return _fitted(_to_text(value, source, mode), target, mode)
+        return _fitted(_to_text(value, source, mode), target, mode, about)
     if is_text(source):
-        return _from_text(_to_text(value, source, mode), target, mode)
+        return _from_text(_to_text(value, source, mode), target, mode, about)
     if isinstance(source, IntervalType):
         return sql(f"$0 * {MICROSECONDS_A_DAY}", value)
-    if mode == ASSIGN and _may_change(source, target):
-        return _unchanged(value, source, target)
+    if mode == ASSIGN and not is_lossless(source, target):
+        return _assigned(value, source, target, about)
     if source in TIMESTAMPS or target in TIMESTAMPS:
         return _moment(value, source, target, mode)
     return _number(value, source, target, mode == TRY_CAST)
@@ -105,24 +110,31 @@ def read_texts(
     raise DataError(f"The text {shown!r} cannot be cast to {str(target).upper()}. {advice}.")
 
 
-def _nested(value: Operand, source: DataType, target: DataType, mode: str) -> Operand:
+def _nested(value: Operand, source: DataType, target: DataType, mode: str, about: str) -> Operand:
     match source, target:
         case _, UnionType():
             tag = union_tag(source, target) or 0
             member = convert(value, source, target.members[tag])
             return sql(f"union_value(tag{tag} := $0)", member)
         case ArrayType(), ArrayType():
-            return each(value, lambda item: convert(item, source.element, target.element, mode))
+            return each(
+                value, lambda item: convert(item, source.element, target.element, mode, about)
+            )
         case MapType(), MapType():
             old_entry, new_entry = (struct_of(key=m.key, value=m.value) for m in (source, target))
             entries = each(
-                sql("map_entries($0)", value), lambda e: convert(e, old_entry, new_entry, mode)
+                sql("map_entries($0)", value),
+                lambda e: convert(e, old_entry, new_entry, mode, about),
             )
             return sql("map_from_entries($0)", entries)
     assert isinstance(source, StructType) and isinstance(target, StructType)
     fields = [
         convert(
-            sql("struct_extract($0, $1)", sql("whole"), text(old.name)), old.type, new.type, mode
+            sql("struct_extract($0, $1)", sql("whole"), text(old.name)),
+            old.type,
+            new.type,
+            mode,
+            about,
         )
         for old, new in zip(source.fields, target.fields, strict=True)
     ]
@@ -145,7 +157,7 @@ def _to_text(value: Operand, source: DataType, mode: str) -> Operand:
     return Typed(value, STRING)
 
 
-def _fitted(value: Operand, target: DataType, mode: str) -> Operand:
+def _fitted(value: Operand, target: DataType, mode: str, about: str) -> Operand:
     if not isinstance(target, CharType | VarcharType):
         return value
     cut = (
@@ -157,13 +169,15 @@ def _fitted(value: Operand, target: DataType, mode: str) -> Operand:
         return sql(cut, value)
     kept = "rtrim($0, ' ')" if isinstance(target, CharType) else "$0"
     shown = f"left($0, {_LONGEST_SHOWN})"
-    message = f"'The text \"' || {shown} || '\" is too long for {str(target).upper()}.'"
+    message = f"$1 || 'The text \"' || {shown} || '\" is too long for {str(target).upper()}.'"
     return sql(
-        f"CASE WHEN length({kept}) > {target.length} THEN error({message}) ELSE {cut} END", value
+        f"CASE WHEN length({kept}) > {target.length} THEN error({message}) ELSE {cut} END",
+        value,
+        text(about),
     )
 
 
-def _from_text(value: Operand, target: DataType, mode: str) -> Operand:
+def _from_text(value: Operand, target: DataType, mode: str, about: str = "") -> Operand:
     if target == BINARY:
         return sql("encode($0)", value)
     if target == DATE and mode != ASSIGN:
@@ -172,11 +186,11 @@ def _from_text(value: Operand, target: DataType, mode: str) -> Operand:
             value,
             text(_CLOCK_AFTER_DAY),
         )
-    read = partial(_read_cast, target=target, mode=mode)
-    return Invoke(Udf(mode, read, (STRING,), target, batch=True), (value,))
+    read = partial(_read_cast, target=target, mode=mode, about=about)
+    return Invoke(Udf(mode, read, (STRING,), target, batch=True, token=about), (value,))
 
 
-def _read_cast(texts: pa.Array, target: DataType, mode: str) -> pa.Array:
+def _read_cast(texts: pa.Array, target: DataType, mode: str, about: str) -> pa.Array:
     values, bad = from_text(texts, target)
     if bad is None:
         return values
@@ -186,24 +200,34 @@ def _read_cast(texts: pa.Array, target: DataType, mode: str) -> pa.Array:
     odd = texts.filter(bad)
     for pattern, replacement in respellings:
         odd = pc.replace_substring_regex(odd, pattern, replacement)
-    return pc.replace_with_mask(values, bad, read_texts(odd, target, mode == TRY_CAST))
+    try:
+        return pc.replace_with_mask(values, bad, read_texts(odd, target, mode == TRY_CAST))
+    except DataError as error:
+        raise DataError(f"{about}{error}") from None
 
 
 def _may_change(source: DataType, target: DataType) -> bool:
     """Rounding to a DECIMAL's scale or a FLOAT's digits is what those types ask for."""
-    if is_lossless(source, target) or isinstance(target, DecimalType):
+    if isinstance(target, DecimalType):
         return False
     if target in FLOATS:
         return source in INTEGERS
     return source not in INTEGERS and target != TIMESTAMP_NANOS
 
 
-def _unchanged(value: Operand, source: DataType, target: DataType) -> Operand:
-    there = convert(sql("stored"), source, target)
-    back = convert(there, target, source)
-    message = f"'The value ' || CAST(stored AS VARCHAR) || ' would change in {str(target).upper()}."
-    check = f"CASE WHEN $1 <> stored THEN error({message} CAST it if that is meant.') ELSE $0 END"
-    return given(sql(check, there, back), stored=value)
+def _assigned(value: Operand, source: DataType, target: DataType, about: str) -> Operand:
+    def refusal(condition: str, what: str) -> str:
+        message = f"$1 || 'The value ' || CAST(stored AS VARCHAR) || '{what}'"
+        return f"WHEN {condition} THEN error({message})"
+
+    there, name = convert(sql("stored"), source, target, TRY_CAST), str(target).upper()
+    checks = refusal("stored IS NOT NULL AND $0 IS NULL", f" does not fit in {name}.")
+    operands = [there, text(about)]
+    if _may_change(source, target):
+        advice = "CAST it if that is meant."
+        checks += " " + refusal("$2 IS DISTINCT FROM stored", f" would change in {name}. {advice}")
+        operands.append(convert(there, target, source, TRY_CAST))
+    return given(sql(f"CASE {checks} ELSE $0 END", *operands), stored=value)
 
 
 def _moment(value: Operand, source: DataType, target: DataType, mode: str) -> Operand:

@@ -148,3 +148,23 @@ def test_not_null_holds_for_a_pipeline_too(sql):
         rows = p | beam.Create([{"a": 1}, {"a": None}]) | headrace.FromRows("a int")
         rows | headrace.Write(sql.connection.tap("t"))
     assert sql.rows("t") == []
+
+
+@pytest.mark.parametrize(
+    ("declared", "value"),
+    [
+        ("tinyint", "n"),
+        ("int", "n / 7"),
+        ("int", "concat('x', n)"),
+        ("varchar(2)", "n"),
+        ("decimal(3,1)", "n"),
+        ("float", "n * 1e300"),
+        ("date", "timestamp_seconds(n)"),
+        ("array<tinyint>", "array(n)"),
+    ],
+)
+def test_a_selected_value_that_does_not_fit_names_its_column(sql, declared, value):
+    sql(f"CREATE TABLE t (fine smallint, `it's` {declared})")
+    rows = f"SELECT n, {value} FROM (SELECT explode(array(NULL, 300)) AS n) AS numbers"
+    assert 'Column "it\'s"' in sql.error(f"INSERT INTO t {rows}", headrace.DataError)
+    sql(f"INSERT INTO t {rows} WHERE n IS NULL")
