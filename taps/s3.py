@@ -111,7 +111,8 @@ class S3(Buckets):
                 return self.client.get_object(**request)["Body"].read()
             return self.client.get_object(**request)["Body"].read()
         except ClientError as error:
-            if what := {404: "removed", 412: "changed", 416: "changed"}.get(_code(error)):
+            if _code(error) in (404, 412, 416):  # Servers differ in which they give for what.
+                what = "changed" if self.status(path) else "removed"
                 raise OSError(f"it was {what} while the job was reading it") from error
             raise
 
