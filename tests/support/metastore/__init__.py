@@ -26,6 +26,7 @@ def running(version, folder):
         "hive.metastore.warehouse.dir": folder / "hive",
         "hive.metastore.schema.verification": "false",
         "datanucleus.schema.autoCreateAll": str(version < 4).lower(),
+        "datanucleus.connectionPoolingType": "HikariCP",  # PySpark lacks the default one.
     }
     if version > 2:  # The defaults name classes of Hive's query engine.
         package = "org.apache.hadoop.hive.metastore"

@@ -87,7 +87,7 @@ class Hive:
         """Gives whether it was granted at once."""
         part = t.LockComponent(kind, t.LockLevel.TABLE, self.database, table, isTransactional=True)
         exclusive = kind == t.LockType.EXCLUSIVE
-        part.operationType = t.DataOperationType.NO_TXN if exclusive else t.DataOperationType.INSERT
+        part.operationType = t.DataOperationType.SELECT if exclusive else t.DataOperationType.INSERT
         answer = self.call("lock", t.LockRequest([part], transaction, **_WHO))
         return answer.state == t.LockState.ACQUIRED
 
