@@ -181,7 +181,19 @@ def _exchanges(inputs: Sequence[Scan | Receive], whole: bool) -> list[int]:
 
 
 def _flattened(collections: Sequence[beam.PCollection], label: str) -> beam.PCollection:
-    return collections | label >> beam.Flatten() if collections[1:] else collections[0]
+    if not collections[1:]:
+        return collections[0]
+    if not Job.of(collections[0].pipeline).handle.embedded:
+        # Flink cannot plan a Flatten of a PCollection that is also a side input.
+        collections = [
+            typed(each | f"{label} pass {n}" >> beam.Map(_same), each.element_type)
+            for n, each in enumerate(collections)
+        ]
+    return collections | label >> beam.Flatten()
+
+
+def _same(element: Any) -> Any:
+    return element
 
 
 def _no_rows(_: Any, schema: pa.Schema) -> Any:

@@ -200,8 +200,10 @@ def test_the_default_runner_without_prism(fetched, tmp_path, scratch):
 def test_an_interrupt_on_prism_stops_the_job_and_cleans_up(default, tmp_path, scratch):
     orc_tap(tmp_path / "t", n=range(20_000))
     program = f"""
+import signal
 import apache_beam as beam
 from headrace import Hfs, OrcFile, Sql, Write
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 with beam.Pipeline(argv={default}) as p:
     rows = p | Sql({ENDLESS!r}, t=Hfs(OrcFile.source().build(), "t"))
     rows | Write(Hfs(OrcFile.sink().build(), "out"))
