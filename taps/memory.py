@@ -32,7 +32,7 @@ class MemoryTap(Tap):
         table = fields if isinstance(fields, pa.Table) else None
         given = fields if table is None else table.schema
         self.declared = None if given is None else Fields.typed(given)
-        self._fields, self._batches = self.declared, list[pa.RecordBatch]()
+        self._fields, self.batches = self.declared, list[pa.RecordBatch]()
         self.modified = 0  # When it got rows, in nanoseconds.
         if rows := list(rows):
             if self.declared is None or table is not None:
@@ -43,13 +43,13 @@ class MemoryTap(Tap):
             self.fill(self.fields, table.to_batches())
 
     def fill(self, fields: Fields, batches: Iterable[pa.RecordBatch]) -> None:
-        self._fields, self._batches = fields, [conform(batch, fields) for batch in batches]
+        self._fields, self.batches = fields, [conform(batch, fields) for batch in batches]
         self.modified = time.time_ns()
 
     def rows(self) -> list[tuple[Any, ...]]:
         """The rows as tuples of plain values."""
         types = [field.type for field in self.fields]
-        return [row for batch in self._batches for row in rows_of(batch, types)]
+        return [row for batch in self.batches for row in rows_of(batch, types)]
 
     def resolved(self) -> "MemoryTap":
         _ = self.fields
@@ -62,10 +62,10 @@ class MemoryTap(Tap):
         return self._fields
 
     def estimate(self, request: Request) -> Estimate:
-        return Estimate(sum(map(len, self._batches)), sum(each.nbytes for each in self._batches))
+        return Estimate(sum(map(len, self.batches)), sum(each.nbytes for each in self.batches))
 
     def splits(self, request: Request) -> Iterator[Split]:
-        for batch in self._batches:
+        for batch in self.batches:
             for piece in slices(batch, request.settings.split_bytes):
                 # Pickle would ship all the buffers behind a slice.
                 yield _Rows(pa.concat_batches([piece]))

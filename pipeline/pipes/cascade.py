@@ -16,7 +16,8 @@ from headrace.pipeline.tasks import Control
 from headrace.taps.paths import join
 from headrace.taps.tap import Tap
 
-# In a sink: which files its sources held. Times miss a file that is removed, or moved in.
+# In a sink: which files it and its sources held. Times miss a file that is removed or moved in,
+# and a run that wrote no rows.
 _RECORD = "_sources.json"
 
 
@@ -107,13 +108,14 @@ def _run(flow: Flow, control: Control, options: Any, force: bool, is_fed: bool) 
             return None
     stats = flow.run(control, options, force)
     for sink in sinks:
+        held = digest(stamps([sink]))
         for path in sink.paths:
-            save_record(sink.storage, join(path, _RECORD), sources=digest(files))
+            save_record(sink.storage, join(path, _RECORD), sources=digest(files), sink=held)
     return stats
 
 
 def _is_current(sink: Tap, newest_source: int, sources: str) -> bool:
-    if not (files := stamps([sink])) or max(time for _, _, time in files) <= newest_source:
+    if (files := stamps([sink])) is None:
         return False
     for path in sink.paths:
         success, kept = (sink.storage.find(join(path, name)) for name in ("_SUCCESS", _RECORD))
@@ -121,8 +123,12 @@ def _is_current(sink: Tap, newest_source: int, sources: str) -> bool:
             return False
         # A record from before the last write says nothing about it.
         if kept and kept.modified >= success.modified:
-            return (load_record(sink.storage, kept.name) or {}).get("sources") == sources
-    return True
+            record = load_record(sink.storage, kept.name) or {}
+            if record.get("sources") != sources:
+                return False
+            if record.get("sink") == digest(files):
+                return True
+    return any(time > newest_source for _, _, time in files)
 
 
 def _read(flow: Flow) -> list[Tap]:

@@ -45,7 +45,7 @@ def run_in_steps(
         name = f"checkpoint-{digest(flow)[:12]}-{len(folders)}"
         folders.append(folder := join(checkpoint.folder, name))
         saves = _saves(checkpoint, targets, folder, options)
-        version = _version([each.plan for each in saves.values() if not each.trapped])
+        version = _version(list(saves.values()))
         record = None if force else load_record(storage, join(folder, _RECORD))
         if not (version and record and record["version"] == version):
             storage.delete([join(folder, _RECORD)])
@@ -105,14 +105,17 @@ def _resumed(targets: Sequence[Target], saves: dict[object, Target]) -> list[Tar
     return [replace(target, plan=visit(target.plan)) for target in targets]
 
 
-def _version(plans: Sequence[Plan]) -> str | None:
+def _version(saves: Sequence[Target]) -> str | None:
+    plans = [each.plan for each in saves if not each.trapped]
     nodes = list(dict.fromkeys(node for plan in plans for node in walk(plan)))
     taps = [n.source for n in nodes if isinstance(n, Scan) and isinstance(n.source, Tap)]
     if (files := stamps(taps)) is None:
         return None
     text = describe(plan_stages(plans, Layout(Settings())))
-    code = [line for node in nodes for each in _code_in(node) for line in spelled(each, set())]
-    return digest((files, list(spelled(taps, set())), text, code))
+    code = [line for node in nodes for each in _code_in(node) for line in spelled(each, {})]
+    traps = [(place.branch, place.label) for place in trapping_in(plans)]
+    kept = [fields_of(each.plan.output) for each in saves]
+    return digest((files, list(spelled(taps, {})), text, code, traps, kept))
 
 
 def _code_in(node: Plan) -> Iterator[object]:

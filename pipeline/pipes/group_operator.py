@@ -19,7 +19,7 @@ from headrace.pipeline.pipes.operators import (
     counting,
     output_of,
 )
-from headrace.pipeline.pipes.results import from_columns, from_rows
+from headrace.pipeline.pipes.results import from_columns, from_rows, keeper
 from headrace.pipeline.pipes.row_operators import UsersOperator
 from headrace.sql.plan.operators import Feed
 
@@ -132,6 +132,7 @@ class _Output:
         self._operator, self.feed = operator, feed
         keys = feed.arguments[operator.place.arity :][: operator.key_count]
         self._is_key = [each in keys for each in feed.carried]
+        self._keep = keeper(operator.fields)
         self._chunk: Chunk | None = None
         self._pending: list[tuple[Any, int, bool]] = []
 
@@ -140,9 +141,7 @@ class _Output:
             yield from self.flush()
             self._chunk = cursor.chunk
         if not self._operator.gives_batches:
-            if type(result) in (dict, list):  # The buffer may go on to change it.
-                result = result.copy()
-            self._pending.append((result, cursor.row, cursor.live))
+            self._pending.append((self._keep(result), cursor.row, cursor.live))
             return
         try:
             columns = from_columns(result, self._operator.fields)

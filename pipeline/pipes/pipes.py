@@ -140,28 +140,34 @@ class GroupBy(Pipe):
 
 
 class Splice(Pipe):
-    """Joins two pipes on equal keys. `joiner` is "inner", "left", "right" or "outer".
+    """`(pipe, keys, pipe, keys, ...[, declared[, joiner]])` joins two or more pipes on equal keys.
 
-    `declared` renames all the fields. Without it, a key that has one name on both sides is output
-    once. A NULL key matches nothing, as in SQL, unless `nulls_equal`.
+    `joiner` is "inner", "outer", "left" for all rows of the first pipe, or "right" for the last.
+    `declared` renames all the fields. Without it, a key that has one name in several pipes is
+    output once. A NULL key matches nothing, as in SQL, unless `nulls_equal`.
     """
 
     def __init__(
         self,
-        left: Pipe,
-        left_fields: Names,
-        right: Pipe,
-        right_fields: Names,
+        *parts: Any,
         declared: "Names | None" = None,
         joiner: str = "inner",
-        *,
         nulls_equal: bool = False,
         name: str | None = None,
     ) -> None:
-        self._join(name, [left, right], "*")
-        self.keys = Fields(left_fields), Fields(right_fields)
-        if len(self.keys[0]) != len(self.keys[1]):
-            raise ProgrammingError(f"({self.keys[0]}) cannot be joined with ({self.keys[1]}).")
+        count = sum(isinstance(part, Pipe) for part in parts)
+        pipes, keys, rest = parts[: 2 * count : 2], parts[1 : 2 * count : 2], parts[2 * count :]
+        if not 2 <= count == len(keys) or rest[2:] or any(isinstance(k, Pipe) for k in keys):
+            raise ProgrammingError(
+                f"Write {self.label}(pipe, keys, pipe, keys, ...[, declared[, joiner]])."
+            )
+        declared = rest[0] if rest else declared
+        joiner = rest[1] if rest[1:] else joiner
+        self._join(name, pipes, "*")
+        self.keys = tuple(map(Fields, keys))
+        for other in self.keys:
+            if len(other) != len(self.keys[0]):
+                raise ProgrammingError(f"({self.keys[0]}) cannot be joined with ({other}).")
         self.declared = None if declared is None else Fields(declared)
         self.joiner = choice("joiner", joiner, ("inner", "left", "right", "outer")).lower()
         self.nulls_equal = nulls_equal

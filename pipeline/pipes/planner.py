@@ -99,7 +99,7 @@ class Planner:
         plans = [self.plan(each) for each in pipe.previous]
         match pipe:
             case Splice():
-                return _Rows(plan_join(pipe, *plans)[0])
+                return _Rows(plan_join(pipe, plans)[0])
             case SqlPipe():
                 return _Rows(plan_query(pipe, plans))
             case Checkpoint():
@@ -133,7 +133,7 @@ class Planner:
                     earlier = None if inputs[1:] else inputs[0].keys
                     self._grouped[pipe] = Grouped.of(pipe, plan_merge(plans), earlier)
                 else:
-                    plan, keys = plan_join(pipe, *plans)
+                    plan, keys = plan_join(pipe, plans)
                     self._grouped[pipe] = Grouped(plan, tuple(map(plan.output.index, keys)))
         return self._grouped[pipe]
 

@@ -1,15 +1,34 @@
 """Turns what users' functions give into Arrow columns of their declared fields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from headrace.core.errors import DataError, ProgrammingError
 from headrace.core.fields import Fields
 from headrace.core.fitting import fit
-from headrace.core.types import Field, is_nested
+from headrace.core.types import BINARY, Field, is_nested
 from headrace.core.values import from_python
+
+
+def keeper(fields: Fields) -> Callable[[Any], Any]:
+    """Keeps a row as it is now: the function that gave it may go on to change its dict or list."""
+    if any(is_nested(each.type) or each.type == BINARY for each in fields):
+        return _copied
+    return lambda row: dict(row) if isinstance(row, dict) else row
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [_copied(item) for item in value]
+        if isinstance(value, list):
+            return items
+        return value._make(items) if hasattr(value, "_make") else tuple(items)
+    return value.copy() if isinstance(value, bytearray | np.ndarray) else value
 
 
 def from_rows(rows: Sequence[Any], fields: Fields) -> list[pa.Array]:

@@ -22,7 +22,7 @@ from headrace.pipeline.pipes.operators import (
     counting,
     output_of,
 )
-from headrace.pipeline.pipes.results import from_columns, from_rows
+from headrace.pipeline.pipes.results import from_columns, from_rows, keeper
 from headrace.sql.execution.isolation import isolated
 from headrace.sql.plan.operators import Feed
 
@@ -67,14 +67,15 @@ class ByRow(UsersOperator):
     ) -> tuple[list[Any], list[int], dict[int, Exception]]:
         """The results, the number of the row that gave each, and the errors by row."""
         function, results, origins, errors = self.function, [], [], {}
+        keep = keeper(self.fields)
         for number, row in enumerate(rows):
             try:
                 result = function(*row)
                 if type(result) is GeneratorType:
-                    results += (yielded := list(result))
+                    results += (yielded := list(map(keep, result)))
                     origins += [number] * len(yielded)
                 else:
-                    results.append(result)
+                    results.append(keep(result))
                     origins.append(number)
             except MemoryError:
                 raise

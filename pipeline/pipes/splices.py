@@ -1,5 +1,6 @@
 """Plans the pipes that have several inputs."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from headrace.core.errors import ProgrammingError, unknown_name
@@ -15,38 +16,48 @@ from headrace.sql.plan.nodes import Collection, Join, JoinKind, Plan, Scan, Shar
 from headrace.sql.plan.rewriting import projected, transform
 from headrace.sql.stages.scans import fields_of
 
-_KINDS = {"inner": JoinKind.INNER, "left": JoinKind.LEFT, "outer": JoinKind.FULL}
+_KINDS = {"inner": JoinKind.INNER, "outer": JoinKind.FULL}
 
 
-def plan_join(pipe: Splice, left: Plan, right: Plan) -> tuple[Plan, Columns]:
+def plan_join(pipe: Splice, plans: Sequence[Plan]) -> tuple[Plan, Columns]:
     """The joined rows, and the keys that group them: those of each side that keeps all its rows."""
-    pairs = list(
-        zip(chosen(pipe.keys[0], left.output), chosen(pipe.keys[1], right.output), strict=True)
-    )
-    condition = conjunction(call("<=>" if pipe.nulls_equal else "=", *pair) for pair in pairs)
-    if pipe.joiner == "right":
-        join = Join(JoinKind.LEFT, right, left, condition)
-    else:
-        join = Join(_KINDS[pipe.joiner], left, right, condition)
-
-    def key(one: Expression, other: Expression) -> Expression:
+    sides = [(plan, chosen(keys, plan.output)) for plan, keys in zip(plans, pipe.keys, strict=True)]
+    (join, leading), *others = sides[::-1] if pipe.joiner == "right" else sides
+    kept = [leading]
+    for plan, keys in others:
+        pairs = zip(map(_any_of, zip(*kept, strict=True)), keys, strict=True)
+        condition = conjunction(call("<=>" if pipe.nulls_equal else "=", *pair) for pair in pairs)
+        join = Join(_KINDS.get(pipe.joiner, JoinKind.LEFT), join, plan, condition)
         if pipe.joiner == "outer":
-            return call("coalesce", one, other)
-        return other if pipe.joiner == "right" else one
+            kept.append(keys)
 
-    columns = (*left.output, *right.output)
+    columns = tuple(each for plan in plans for each in plan.output)
     values: dict[Column, tuple[str, Expression]] = {each: (each.name, each) for each in columns}
-    merged = [(a, b) for a, b in pairs if a.name.lower() == b.name.lower()]
+    merged: dict[Column, Column] = {}
     if pipe.declared is not None:
-        values, merged = dict(zip(columns, named(pipe.declared, columns, ()), strict=True)), []
-    for one, other in merged:
-        values[one] = one.name, key(one, other)
-        del values[other]
-    own = {each: Column(name, value.type) for each, (name, value) in values.items()}
+        values = dict(zip(columns, named(pipe.declared, columns, ()), strict=True))
+    else:
+        for first, *rest in _namesakes([keys for _, keys in sides]):
+            always = [] if pipe.joiner == "outer" else [k for k in (first, *rest) if k in leading]
+            values[first] = first.name, _any_of(always or (first, *rest))
+            merged |= dict.fromkeys(rest, first)
+    own = {each: Column(name, v.type) for each, (name, v) in values.items() if each not in merged}
     unique(tuple(own.values()), "Rename one of them first, or give `declared` names for all.")
-    sides = {"right": [1], "outer": [0, 1]}.get(pipe.joiner, [0])
-    keys = tuple(dict.fromkeys(own.get(pair[n], own[pair[0]]) for n in sides for pair in pairs))
-    return projected(join, {own[each]: value for each, (_, value) in values.items()}), keys
+    group = tuple(dict.fromkeys(own[merged.get(key, key)] for keys in kept for key in keys))
+    return projected(join, {column: values[each][1] for each, column in own.items()}), group
+
+
+def _namesakes(sides: Sequence[Columns]) -> list[list[Column]]:
+    """The keys that are compared with each other and share a name."""
+    found = defaultdict(list)
+    for keys in sides:
+        for at, key in enumerate(keys):
+            found[at, key.name.lower()].append(key)
+    return list(found.values())
+
+
+def _any_of(keys: Sequence[Column]) -> Expression:
+    return call("coalesce", *keys) if keys[1:] else keys[0]
 
 
 def plan_merge(plans: Sequence[Plan]) -> Plan:

@@ -2,16 +2,18 @@
 
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import AsIter
 
+from headrace.core.batches import slices
 from headrace.core.fields import Fields
-from headrace.core.settings import Settings
-from headrace.pipeline.batches import batch_type, typed
+from headrace.core.settings import MIB, Settings
+from headrace.pipeline.batches import batch_type, encode, typed
 from headrace.pipeline.job import Job
 from headrace.pipeline.outbox import Outbox
 from headrace.pipeline.pipes.operators import COUNTS, Counts, PipeOperator
@@ -21,6 +23,7 @@ from headrace.schemes.arrow import ArrowStream
 from headrace.sinks.files import Output
 from headrace.sinks.sink import Sink
 from headrace.sql.plan.nodes import Collection, Plan, Scan, walk
+from headrace.sql.plan.rewriting import with_inputs
 from headrace.sql.stages.scans import fields_of
 from headrace.taps.hfs import Hfs
 from headrace.taps.memory import MemoryTap
@@ -29,6 +32,8 @@ from headrace.taps.tap import Tap
 
 # The name of a scan whose rows are no source's.
 INTERNAL = "(checkpoint)"
+_MOST_INLINE_BYTES = MIB // 4
+_SPOOLED_FILE_BYTES = 8 * MIB
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class WriteTargets(beam.PTransform):
     def expand(self, begin: Any) -> beam.PCollection:
         pipeline, targets = begin.pipeline, self._targets
         plans = {key: target.plan for key, target in targets.items() if not target.trapped}
-        applied = apply_plans(pipeline, list(plans.values()), show_rows=True)
+        applied = apply_plans(pipeline, _readable(plans.values(), pipeline), show_rows=True)
         rows = dict(zip(plans, applied.results, strict=True))
         for key in sorted(targets.keys() - plans.keys()):
             rows[key] = pipeline | f"Trap {key}" >> _Trapped(targets[key], applied)
@@ -90,6 +95,34 @@ class _Trapped(beam.PTransform):
         return apply_plans(begin.pipeline, [self._target.plan], collections).results[0]
 
 
+def _readable(plans: Iterable[Plan], pipeline: beam.Pipeline) -> list[Plan]:
+    """A large MemoryTap is read from scratch files: Beam is slow to compress its job graph."""
+
+    @cache
+    def spooled(memory: MemoryTap) -> Tap:
+        if sum(batch.nbytes for batch in memory.batches) <= _MOST_INLINE_BYTES:
+            return memory
+        outbox, remove = Outbox.create(pipeline)
+        weakref.finalize(pipeline, remove)
+        Job.of(pipeline).at_end(lambda _: remove())
+        pieces = (part for batch in memory.batches for part in slices(batch, _SPOOLED_FILE_BYTES))
+        for number, piece in enumerate(pieces):
+            outbox.storage.put(join(outbox.folder, f"rows/{number:08}.arrows"), encode(piece))
+        return _files(outbox, memory.fields, pipeline).resolved()
+
+    @cache
+    def visit(node: Plan) -> Plan:
+        if isinstance(node, Scan) and isinstance(node.source, MemoryTap):
+            return replace(node, source=spooled(node.source))
+        return with_inputs(node, visit)
+
+    return list(map(visit, plans))
+
+
+def _files(outbox: Outbox, fields: Fields, pipeline: beam.Pipeline) -> Tap:
+    return Hfs(ArrowStream(fields), join(outbox.folder, "rows"), options=pipeline.options)
+
+
 def _writable(target: Target, pipeline: beam.Pipeline) -> Tap:
     """A MemoryTap is committed as scratch files, and filled from them when the job has ended."""
     if not isinstance(memory := target.tap, MemoryTap):
@@ -97,7 +130,7 @@ def _writable(target: Target, pipeline: beam.Pipeline) -> Tap:
     fields: Fields = memory.declared or fields_of(target.plan.output)
     outbox, remove = Outbox.create(pipeline)
     weakref.finalize(pipeline, remove)  # It may never run.
-    files = Hfs(ArrowStream(fields), join(outbox.folder, "rows"), options=pipeline.options)
+    files = _files(outbox, fields, pipeline)
 
     def fill(succeeded: bool) -> None:
         try:

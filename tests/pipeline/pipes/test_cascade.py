@@ -15,8 +15,8 @@ from headrace import (
     Pipe,
     ProgrammingError,
     SinkMode,
+    operations as op,
 )
-from headrace import operations as op
 
 T = Pipe("t")
 
@@ -54,6 +54,21 @@ def test_a_rerun_resumes_at_the_flow_that_failed(copy, tmp_path):
     assert not (tmp_path / "d").exists()
     stats = Cascade(copy("a", "b"), copy("b", "c"), copy("c", "d")).complete()
     assert (stats.skipped, list(stats.completed)) == (["b"], ["c", "d"])
+
+
+def test_a_flow_that_left_a_sink_empty_does_not_append_again(copy, tmp_path):
+    log, odd = Hfs(Json(), tmp_path / "log", SinkMode.UPDATE), Hfs(Json(), tmp_path / "odd")
+    sinks = {T: log, Each(T, op.Where("s = 'odd'")): odd}
+    cascade = Cascade(Flow("f", {"t": Hfs(Json(), tmp_path / "a")}, sinks))
+    cascade.complete()
+    assert (cascade.complete().skipped, len(log.read())) == (["f"], 2)
+
+
+def test_a_sink_whose_files_were_removed_is_written_again(copy, tmp_path):
+    (cascade := Cascade(copy("a", "b"))).complete()
+    for file in (tmp_path / "b").glob("part-*"):
+        file.unlink()
+    assert list(cascade.complete().completed) == ["b"]
 
 
 def test_independent_flows_run_together(copy, tmp_path):

@@ -1,5 +1,6 @@
 import re
 
+import pyarrow as pa
 import pytest
 
 from headrace import (
@@ -23,8 +24,8 @@ from headrace import (
     Sql,
     TextLine,
     Unique,
+    operations as op,
 )
-from headrace import operations as op
 from headrace.pipeline.runner import Runner
 from tests.support.flows import SPREAD, ordered
 from tests.support.pipelines import collected, orc_tap
@@ -132,6 +133,15 @@ def test_in_worker_processes(tmp_path):
         Flow("f", {"t": source}, {Coerce(T, "n int"): sink}).complete(options)
 
 
+def test_a_large_memory_tap_feeds_branches_and_traps():
+    source = MemoryTap(pa.table({"n": range(50_000)}))
+    small = Pipe("small", Each(T, op.Where("n < 3")))
+    sinks = {Every(GroupBy(T, []), op.Sum()): MemoryTap(), Each(small, inverse): MemoryTap()}
+    stats = Flow("f", {"t": source}, sinks, {"small": MemoryTap()}).complete()
+    assert [sorted(tap.rows()) for tap in sinks.values()] == [[(1249975000,)], [(0.5,), (1.0,)]]
+    assert (stats.read, stats.trapped) == ({"t": 50_000}, {"small": 1})
+
+
 def test_several_taps_are_read_as_one(tmp_path):
     (tmp_path / "a.csv").write_text("n\n10\nbad\n")
     (tmp_path / "b.json").write_text('{"n": 11}\n')
@@ -203,3 +213,12 @@ class TestCheckpoints:
             (self.folder / "in.txt").write_text("10\nx\n20\n")
         self.flow(False, 10 if change == "code" else 1).complete(force=change == "force")
         assert self.calls == 6
+
+    def test_a_trap_may_be_added_before_the_rerun(self):
+        source, sink, trap = Hfs(TextLine(), self.folder / "in.txt"), MemoryTap(), MemoryTap()
+        lengths = Each(T, op.function("n int")(len), Fields.ALL)
+        tail = Coerce(Checkpoint(lengths, self.folder / "work"), "line int")
+        with pytest.raises(DataError):
+            Flow("f", {"t": source}, {tail: sink}).complete()
+        Flow("f", {"t": source}, {tail: sink}, {"t": trap}).complete()
+        assert (sorted(sink.rows()), len(trap.rows())) == ([(1, 1), (2, 1)], 1)

@@ -27,8 +27,8 @@ from headrace import (
     Retain,
     SqlPipe,
     Unique,
+    operations as op,
 )
-from headrace import operations as op
 from headrace.core.settings import Settings
 from headrace.pipeline.pipes import groups
 from headrace.pipeline.pipes.group_operator import ByGroup
@@ -155,6 +155,50 @@ def test_splices_agree_with_duckdb(options):
     }
     for sql, tap in zip(queries.values(), results(queries, options, **SOURCES), strict=True):
         assert ordered(tap.rows()) == by_duckdb(sql), sql
+
+
+@LAYOUTS
+def test_a_splice_takes_any_number_of_pipes(options):
+    sources = {**SOURCES, "w": MemoryTap("k int, z int", [(7, 1), (1, 2), (8, 3), (0, 4)])}
+    sides = (T, "k", U, "k", Pipe("w"), "k")
+    w = "(VALUES (7, 1), (1, 2), (8, 3), (0, 4)) w(k, z)"
+    outer = f"(FROM t FULL JOIN u USING (k)) FULL JOIN {w} USING (k)"
+    queries = {
+        HashJoin(*sides): f"FROM t JOIN u USING (k) JOIN {w} USING (k)",
+        CoGroup(*sides, joiner="left"): f"FROM t LEFT JOIN u USING (k) LEFT JOIN {w} USING (k)",
+        CoGroup(*sides, "a, b, c, d, e, f, g", "right"): (
+            f"SELECT t.*, u.*, w.* FROM {w} LEFT JOIN t ON t.k = w.k LEFT JOIN u ON u.k = w.k"
+        ),
+        CoGroup(*sides, joiner="outer"): f"FROM {outer}",
+        Every(CoGroup(*sides, joiner="outer"), op.Count()): (
+            f"SELECT k, count(*) FROM {outer} GROUP BY k"
+        ),
+    }
+    for sql, tap in zip(queries.values(), results(queries, options, **sources), strict=True):
+        assert ordered(tap.rows()) == by_duckdb(sql), sql
+    for wrong in (sides[:2], sides[:5], (T, U, "k", "k"), ([T, U], "k")):
+        with pytest.raises(ProgrammingError, match="pipe, keys, pipe, keys"):
+            CoGroup(*wrong)
+
+
+def test_a_result_is_kept_as_it_was_when_it_was_given():
+    @op.function("i int, j int")
+    def one_dict(n):
+        row = {"i": n}
+        for row["j"] in range(2):
+            yield row
+
+    @op.buffer("n int, so_far array<int>")
+    def one_list(key, rows):
+        seen = []
+        for row in rows:
+            seen.append(row.n)
+            yield row.n, seen
+
+    tails = [Each(T, one_dict), Every(GroupBy(T, [], "n"), one_list, Fields.RESULTS)]
+    dicts, lists = results(tails, t=MemoryTap("n int", [(1,), (2,)]))
+    assert sorted(dicts.rows()) == [(1, 0), (1, 1), (2, 0), (2, 1)]
+    assert sorted(lists.rows()) == [(1, [1]), (2, [1, 2])]
 
 
 def test_a_group_by_alone_sorts():
