@@ -19,7 +19,7 @@ def with_examples(page):
     return bool(BLOCK.search(page.read_text()))
 
 
-@pytest.mark.parametrize("page", filter(with_examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(with_examples, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copy(ROOT / "examples/sample_data.py", tmp_path)
     monkeypatch.chdir(tmp_path)

@@ -40,7 +40,6 @@ ONLY_NULLS = ColumnStatistics.of_constant(None)
         (Compare(X, "=", "ab"), ColumnStatistics("ab  ", "ab  ", padded=True), True),
         (Compare(X, "=", "aa"), ColumnStatistics("ab  ", "ab  ", padded=True), False),
     ],
-    ids=str,
 )
 def test_verdicts(predicate, statistics, expected):
     assert might_match(predicate, lambda _: statistics) is expected
