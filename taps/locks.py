@@ -31,7 +31,7 @@ class FileLock:
             import fcntl
         except ImportError:
             raise NotSupportedError("Writing to a disk needs the file locks of POSIX.") from None
-        self._storage.check_reach(self._path)
+        self._storage.check_change(self._path)
         with guarded("lock", self._path):
             try:
                 descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)

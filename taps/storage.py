@@ -90,6 +90,16 @@ class Storage:
         if confinement := self.options.get(_CONFINEMENT):
             confinement.check(path)
 
+    def check_change(self, path: str) -> None:
+        """As `check_reach`, before a write."""
+        if confinement := self.options.get(_CONFINEMENT):
+            confinement.check_change(path)
+
+    def check_removal(self, tree: str) -> None:
+        """As `check_reach`, before a folder goes with all that it holds."""
+        if confinement := self.options.get(_CONFINEMENT):
+            confinement.check_removal(tree)
+
     def find(self, path: str) -> InputFile | None:
         """The file of that name, if there is one."""
         with guarded("look at", path):
@@ -141,21 +151,22 @@ class Storage:
 
     def create(self, path: str) -> BinaryIO:
         with guarded("write", path):
-            return cast(BinaryIO, GuardedStream(self._home(path).create(path), path))
+            return cast(BinaryIO, GuardedStream(self._changing(path).create(path), path))
 
     def put(self, path: str, data: bytes) -> None:
         """Writes a small file, which appears whole or not at all."""
         with guarded("write", path):
-            self._home(path).put(path, [data])
+            self._changing(path).put(path, [data])
 
     def copy(self, source: InputFile, target: str) -> None:
         with guarded(f"copy {source.name} to", target), source.open() as stream:
-            self._home(target).put(target, iter(lambda: stream.read(_COPY_BYTES), b""))
+            self._changing(target).put(target, iter(lambda: stream.read(_COPY_BYTES), b""))
         source.check_unchanged()
 
     def move(self, source: str, target: str) -> None:
         """After a failure the file is whole at one name, or at both."""
-        self.check_reach(target)
+        self.check_change(source)
+        self.check_change(target)
         with guarded(f"move {source} to", target):
             if (home := self._home(source)) is self._home(target) and home.rename(source, target):
                 return
@@ -166,8 +177,8 @@ class Storage:
 
     def move_tree(self, source: str, target: str) -> None:
         """Renames a folder: at once on one disk, and file by file elsewhere."""
-        self.check_reach(source)
-        self.check_reach(target)
+        self.check_removal(source)
+        self.check_change(target)
         with guarded(f"move {source} to", target):
             if is_local(source) and is_local(target) and _DISK.rename(source, target):
                 return
@@ -180,10 +191,11 @@ class Storage:
         """Deletes those of the files that are there."""
         for folder, group in groupby(paths, parent):
             with guarded("delete files in", folder):
-                self._home(join(folder, "_")).delete(list(group))
+                self._changing(join(folder, "_")).delete(list(group))
 
     def delete_tree(self, path: str) -> None:
         """Deletes a folder or file, if it is there. Links go, and what they point to stays."""
+        self.check_removal(path)
         with guarded("delete", path):
             self._home(path).delete_tree(path)
 
@@ -199,12 +211,12 @@ class Storage:
 
     def make_folder(self, path: str) -> None:
         with guarded("make the folder", path):
-            self._home(path).make_folder(path)
+            self._changing(path).make_folder(path)
 
     def prune(self, folder: str, stop: str | None = None) -> None:
         """Removes a folder if it is empty, and likewise its parents that lie below `stop`."""
         stop = stop or parent(folder)
-        while folder != stop and is_within(folder, stop) and self._home(folder).prune(folder):
+        while folder != stop and is_within(folder, stop) and self._changing(folder).prune(folder):
             folder = parent(folder)
 
     def _entry(self, folder: str, name: str, status: Status) -> Entry:
@@ -226,6 +238,10 @@ class Storage:
                 yield from self._walk_folders(file.name[:-1], prefix + name, enters, links)
         if empty and prefix:
             yield prefix, InputFile(folder + "/", *_FOLDER, self)
+
+    def _changing(self, path: str) -> Store:
+        self.check_change(path)
+        return self._home(path)
 
     def _home(self, path: str) -> Store:
         self.check_reach(path)

@@ -31,7 +31,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 26002,
     allow_path: Annotated[
         list[str] | None,
-        typer.Option(metavar="FOLDER", help="Clients may read and write here too. Repeatable."),
+        typer.Option(metavar="FOLDER", help="Clients may reach this folder too. Repeatable."),
     ] = None,
     tls_cert: Annotated[
         str | None, typer.Option(metavar="FILE", help="A PEM certificate, with its chain.")
@@ -69,7 +69,10 @@ def serve(
     password = given or secrets.token_hex(16)
     with _own_scratch() as scratch, connect(warehouse, options, metastore) as model:
         private = [scratch, *filter(None, (tls_cert, tls_key))]
-        served = ServedWarehouse(model.session, options, limits.jobs, allow_path or [], private)
+        # The folders of a metastore's tables must be allowed, and SQL can name them by path too.
+        served = ServedWarehouse(
+            model.session, options, limits.jobs, allow_path or [], private, bool(metastore)
+        )
         with Server(served.new_session, address, os.fsencode(password), tls, limits) as server:
             if not given:
                 print(f"Password: {password}")

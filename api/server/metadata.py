@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import escape
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from TCLIService.constants import TYPE_NAMES
 
 from headrace.core import types
+from headrace.core.errors import NotSupportedError
 from headrace.core.types import CharType, DataType, DecimalType, VarcharType
 from headrace.pipeline.statements.outcome import Outcome, listing
 from headrace.pipeline.statements.session import Session
@@ -166,11 +168,13 @@ def _scale(data_type: DataType) -> int | None:
 
 
 def _entries(session: Session, databases: str | None, tables: str | None) -> Iterator[Table | View]:
+    """A metastore's tables that cannot be read are left out, and do not hide the others."""
     catalog = session.catalog
     for database in _matching(catalog.database_names(), databases):
         for table in _matching(catalog.table_names(database), tables):
-            if entry := catalog.find(Name(database, table)):
-                yield entry
+            with suppress(NotSupportedError):
+                if entry := catalog.find(Name(database, table)):
+                    yield entry
 
 
 def _matching(names: Iterable[str], pattern: str | None) -> list[str]:

@@ -26,6 +26,7 @@ class ServedWarehouse:
         most_jobs: int,
         allowed: Sequence[str],
         private: Sequence[str],
+        read_only: bool = False,
     ) -> None:
         self._model, self._options = model, options
         self._runner = SharedRunner(options, most_jobs)
@@ -37,6 +38,8 @@ class ServedWarehouse:
             .allowing(model.warehouse, *map(_folder, allowed))
             .denying(*map(absolute, private), *code)
         )
+        if read_only:
+            self._confinement = self._confinement.frozen()
 
     def new_session(self) -> Session:
         model = self._model

@@ -70,6 +70,7 @@ def drop_entry(session: Session, entry: Table | View, purge: bool) -> None:
         if purge or not entry.external:
             session.path(entry.location)
             locations.check_holds_no_more(session, entry.location, entry.name)
+            session.storage.check_removal(entry.location)
             folders.append(entry.location)
     session.catalog.drop(entry.name)
     for folder in folders:

@@ -52,9 +52,9 @@ def eventually(condition, seconds=60):
 
 
 @contextmanager
-def serving(sql, allowed=(), private=(), tls=None, **limits):
+def serving(sql, allowed=(), private=(), tls=None, read_only=False, **limits):
     limits = Limits(**limits)
-    served = ServedWarehouse(sql.connection.session, None, limits.jobs, allowed, private)
+    served = ServedWarehouse(sql.connection.session, None, limits.jobs, allowed, private, read_only)
     address = listening_address(HOST, 0, encrypted=bool(tls))
     with Server(served.new_session, address, PASSWORD.encode(), tls, limits) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()

@@ -151,3 +151,29 @@ def test_no_statement_runs_code(sql, confined):
         ]:
             status = calls.execute(statement).status
             assert status.sqlState in ("42000", "42S02", "0A000"), (statement, status.errorMessage)
+
+
+def test_a_folder_that_holds_the_servers_files_is_not_removed(sql, confined):
+    create = f"CREATE EXTERNAL TABLE x {TEXT} LOCATION '{{dir}}/allowed'"
+    assert_refused(sql, confined, f"{create}; DROP TABLE x PURGE")
+    assert (sql.dir / "allowed/key.pem").read_text() == "hush\n"
+
+
+def test_a_read_only_server_changes_only_temporary_tables(sql, scratch):
+    sql.file("outside/secret", "hush\n")
+    sql.file("hive/000000_0", "1\n")
+    create = f"CREATE TEMPORARY EXTERNAL TABLE x {TEXT} LOCATION '{{dir}}/hive'"
+    with serving(sql, [sql.dir / "hive"], read_only=True) as server:
+        assert_refused(
+            sql,
+            server,
+            "INSERT OVERWRITE DIRECTORY '{dir}/hive' SELECT 2",
+            f"{create}; INSERT INTO x VALUES ('2')",
+            f"{create}; LOAD DATA INPATH '{{dir}}/hive' INTO TABLE x",
+            f"{create}; DROP TABLE x PURGE",
+        )
+        with impyla(server) as cursor:
+            rows(cursor, create.format(dir=sql.dir))
+            rows(cursor, "CREATE TEMPORARY TABLE copied AS SELECT * FROM x")
+            assert rows(cursor, "SELECT * FROM copied") == [("1",)]
+    assert [each.name for each in (sql.dir / "hive").iterdir()] == ["000000_0"]

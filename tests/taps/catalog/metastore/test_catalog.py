@@ -9,6 +9,7 @@ import pytest
 from headrace import Hfs, NotSupportedError, OrcFile, ProgrammingError, Read, SinkMode, Write
 from support import acid
 from support.metastore.hive import AVRO, JSON, SEQUENCE, TEXT
+from support.server import command, impyla, rows
 
 pytestmark = pytest.mark.hive
 
@@ -110,3 +111,15 @@ def test_the_command_takes_a_metastore(hive, tmp_path):
     command = [Path(sys.executable).with_name("headrace"), "sql", "-w", tmp_path, "-o", "csv"]
     command += ["--metastore", hive.uri, "--database", hive.database, "-e", "SHOW TABLES"]
     assert subprocess.check_output(command, text=True).split() == ["tab_name", "t"]
+
+
+def test_the_server_lists_what_it_can_read_and_changes_no_table(hive, tmp_path):
+    hive.create("old", kind=SEQUENCE)
+    (file := hive.create("t", kind=TEXT) / "000000_0").write_text("1\x01a\n")
+    options = "--metastore", hive.uri, "--allow-path", hive.folder
+    with command(tmp_path / "w", *options) as served, impyla(served) as cursor:
+        cursor.get_tables(hive.database)
+        assert [row[2] for row in cursor.fetchall()] == ["t"]
+        with pytest.raises(Exception, match="only reads"):
+            cursor.execute(f"INSERT OVERWRITE DIRECTORY '{file.parent}' SELECT 2, 'b'")
+        assert rows(cursor, f"SELECT * FROM {hive.database}.t") == [(1, "a")]
