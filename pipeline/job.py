@@ -21,6 +21,7 @@ from headrace.pipeline.tasks import Control, JobHandle, launched
 from headrace.pipeline.workers import Place, Reach
 from headrace.sinks.staging import Owner, Staging
 from headrace.taps.index.tap import TapWrapper
+from headrace.taps.multi_source import MultiSourceTap
 from headrace.taps.partition_tap import PartitionTap
 from headrace.taps.paths import absolute
 from headrace.taps.scratch import Scratch
@@ -83,6 +84,8 @@ class Job:
         """The tap as workers can read it, or a refusal."""
         if isinstance(tap, TapWrapper):
             return tap.over(self.source(tap.tap))
+        if isinstance(tap, MultiSourceTap):
+            return MultiSourceTap(*map(self.source, tap.taps))
         for path in tap.paths:
             self.reach.check("The source", path)
         if tap.policy.path and not tap.policy.stops_at_first:

@@ -55,14 +55,16 @@ class Registrar:
     def __init__(self, registry: Registry, mailbox: Staging) -> None:
         self._registry, self._mailbox = registry, mailbox
         self._ended = threading.Event()
-        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread: threading.Thread | None = None
 
     def start(self) -> None:
+        self._ended.clear()  # A pipeline may be run again.
+        self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
     def end(self) -> None:
         self._ended.set()
-        if self._thread.is_alive():
+        if self._thread:
             self._thread.join()
 
     def _serve(self) -> None:

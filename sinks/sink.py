@@ -14,6 +14,7 @@ from headrace.core.sink_mode import SinkMode
 from headrace.sinks.commit import Changes
 from headrace.sinks.staging import StagedFile, Staging
 from headrace.taps import acid
+from headrace.taps.confinement import resolved
 from headrace.taps.folders import SAMPLED_ENTRIES
 from headrace.taps.hfs import Hfs
 from headrace.taps.listing import Location, hidden_around
@@ -52,7 +53,8 @@ class Sink:
     def after_reading(self, paths: Iterable[str]) -> "Sink":
         """This sink in a job that reads those paths, and so must not replace files it never saw."""
         root = self.tap.path
-        overlap = any(is_within(path, root) or is_within(root, path) for path in paths)
+        real, read = resolved(root), map(resolved, paths)
+        overlap = any(is_within(path, real) or is_within(real, path) for path in read)
         if self.tap.mode is not SinkMode.REPLACE or not overlap:
             return self
         folders = [p.folder for p in self.partitioned.partitions()] if self.partitioned else [root]

@@ -20,7 +20,7 @@ from headrace.taps.index.stored import StoredIndex
 from headrace.taps.partition_tap import PartitionSplit
 from headrace.taps.splits import reading
 from headrace.taps.storage import InputFile, Storage
-from headrace.taps.tap import Split, Tap
+from headrace.taps.tap import Hold, Split, Tap
 
 
 class TapWrapper(Tap):
@@ -61,6 +61,12 @@ class TapWrapper(Tap):
 
     def splits(self, request: Request) -> Iterator[Split]:
         return self.tap.splits(request)
+
+    def held(self, holds: dict[str, Hold]) -> Self:
+        return self.over(self.tap.held(holds))
+
+    def check_held(self) -> None:
+        self.tap.check_held()
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("partition_fields", "partitions"):  # By which the planner prunes.

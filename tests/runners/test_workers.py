@@ -7,7 +7,7 @@ from apache_beam.metrics.metric import Lineage
 from apache_beam.options.pipeline_options import PipelineOptions
 
 import headrace
-from headrace import Hfs, OrcFile, SinkMode, Sql, Write
+from headrace import Hfs, Json, MultiSourceTap, OrcFile, SinkMode, Sql, Write
 from headrace.core.errors import DataError, OperationalError
 from headrace.core.settings import Settings
 from headrace.pipeline import batches, exchange, registries, workers
@@ -55,6 +55,14 @@ def test_the_launcher_adds_the_partitions_of_remote_workers(cursor, tmp_path):
     assert cursor.execute("SELECT * FROM t ORDER BY n").fetchall() == [(2, 1), (3, 2)]
     assert list(tmp_path.rglob("_headrace")) == []
     assert not [each for each in threading.enumerate() if "_serve" in each.name]
+
+
+def test_tables_within_a_multi_source_leave_their_catalog_behind(cursor, new_pipeline, tmp_path):
+    table = cursor.connection.tap("t")
+    with new_pipeline(f"--headrace_shared_folder={tmp_path}") as p:
+        p | headrace.Read(MultiSourceTap(table, table)) | Write(out := Hfs(Json(), tmp_path / "o"))
+        (tmp_path / "warehouse/_catalog.sqlite").rename(tmp_path / "out_of_reach")
+    assert out.read().to_pylist() == [{"n": 1, "day": 1}] * 2
 
 
 def test_nothing_is_committed_if_the_launcher_does_not_answer(cursor, monkeypatch):

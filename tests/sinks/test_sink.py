@@ -99,6 +99,15 @@ def test_an_overwrite_of_the_input_does_not_lose_rows_added_meanwhile(new_root):
     assert read_lines(root) == ["a", "b"]
 
 
+def test_an_overwrite_knows_its_input_through_a_link(tmp_path):
+    write_lines(lines_tap(root := str(tmp_path / "t")), ["a"])
+    (link := tmp_path / "current").symlink_to(root)
+    sink = Sink.of(lines_tap(root, SinkMode.REPLACE)).after_reading([str(link)])
+    write_lines(lines_tap(root, SinkMode.UPDATE), ["b"])
+    with Owner(sink.staging), pytest.raises(OperationalError, match="Another job"):
+        commit([(sink, staged(sink, ["A"]))])
+
+
 def test_replace_takes_only_the_partitions_written_however_they_are_spelled(new_root):
     put_all(root := new_root(), {"k=01/a.txt": "a", "k=1/b.txt": "b", "k=2/c.txt": "c"})
     tap = partitioned(root, SinkMode.REPLACE)
