@@ -16,6 +16,7 @@ from headrace.pipeline.statements.sorted_writes import arranged
 from headrace.pipeline.statements.targets import check_writable, writable
 from headrace.pipeline.tasks import Control
 from headrace.pipeline.write import Write, Written
+from headrace.sinks.sink import Sink
 from headrace.sql import functions
 from headrace.sql.ddl import statements as s
 from headrace.sql.expressions import Call, Column, Expression, Literal
@@ -81,7 +82,9 @@ def create_as(session: Session, statement: s.CreateTable, control: Control) -> O
         names = [column.name for column in selected]
     plan = assigned(table, source, names, {})
     with tables.creating(session, statement, table) as table:
-        written = write_table(session, table, plan, tap_of(None, table, session.storage), control)
+        target = tap_of(None, table, session.storage)
+        _check_empty(table, target)
+        written = write_table(session, table, plan, target, control)
     return Outcome(written=written.rows)
 
 
@@ -161,6 +164,14 @@ def write(session: Session, plan: Plan, target: Hfs | PartitionTap, control: Con
         if not (written := writing.committed):  # Else an error would invite a rerun, and doubles.
             raise
     return written
+
+
+def _check_empty(table: Table, target: Hfs | PartitionTap) -> None:
+    if Sink.of(target.with_mode(SinkMode.UPDATE)).has_data():
+        raise ProgrammingError(
+            f"{table.location} already holds data, and CREATE TABLE AS needs an empty LOCATION. "
+            "Choose another, or create the table without AS and then INSERT INTO or OVERWRITE it."
+        )
 
 
 def _columns(table: Table) -> tuple[Column, ...]:

@@ -78,7 +78,8 @@ def test_a_failed_create_as_leaves_no_table_and_adopts_no_files(sql):
     kept = sql.file("s/a", "1\nx\n")
     sql("CREATE TABLE s (a int) USING text LOCATION '{dir}/s'")
     assert "line 2" in sql.error("CREATE TABLE t AS SELECT * FROM s", headrace.DataError)
-    assert "holds data" in sql.error("CREATE TABLE t USING text LOCATION '{dir}/s' AS SELECT 1 a")
+    refusal = sql.error("CREATE TABLE t USING text LOCATION '{dir}/s' AS SELECT 1 a")
+    assert "needs an empty LOCATION" in refusal
     assert sql.column("SHOW TABLES") == ["s"]
     assert not (sql.path / "t").exists()
     assert list(kept.parent.iterdir()) == [kept]
