@@ -73,6 +73,8 @@ def buffer(fields: FieldsLike, *, batch: bool = False) -> Callable[[Any], "_Buff
 
 
 class _Users(Operation):
+    _is_total = False
+
     def __init__(self, code: Any, fields: Fields, batch: bool = False) -> None:
         if not (callable(code) or hasattr(code, "add_input")):
             raise ProgrammingError(f"{code!r} is not a function.")
@@ -105,7 +107,7 @@ class _Users(Operation):
 
     def _grouped(self, site: Site, code: Any, gives_batches: bool, *columns: Columns) -> Columns:
         arguments, keys, carried = columns
-        settings = code, self._fields, len(keys), self._batch, gives_batches
+        settings = code, self._fields, len(keys), self._batch, gives_batches, self._is_total
         results = self._results()
         site.apply(lambda at: ByGroup(at, *settings), arguments, results, keys, carried)
         return results
@@ -145,6 +147,8 @@ class _Aggregator(_Users, Aggregator):
 
 class _Combiner(_Users, Aggregator):
     """As in SQL, it skips a row whose only argument is NULL, and gets several as a tuple."""
+
+    _is_total = True
 
     def stream(self, site: Site, arguments: Columns, keys: Columns) -> Columns:
         return self._grouped(site, partial(_combined, self._code), False, arguments, keys, keys)

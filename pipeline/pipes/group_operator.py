@@ -40,12 +40,15 @@ class ByGroup(UsersOperator):
     key_count: int
     takes_batches: bool
     gives_batches: bool
+    is_total: bool = False  # With no keys, even no rows are a group, as in SQL.
 
     def items(self, feed: Feed, counts: Counts) -> Items:
         groups, context = Groups(feed, self.place.arity, self.key_count), counting(counts)
         output = _Output(self, feed)
+        is_empty = True
         try:
             for runs in groups:
+                is_empty = False
                 if self.place.trapped:
                     yield from self._trapping(feed, groups, runs, context)
                 else:
@@ -55,6 +58,14 @@ class ByGroup(UsersOperator):
         except _Failure as failure:
             groups.check()
             yield self.failed(feed, failure.row, [failure.error])
+        if is_empty and self.is_total and not self.key_count:
+            yield output_of(self._of_no_rows(context), 1)
+
+    def _of_no_rows(self, context: Context) -> list[pa.Array]:
+        try:
+            return from_rows(context.run(list, self._yielded((), iter(()))), self.fields)
+        except Exception as error:
+            raise DataError(f"{self.name} failed on an input of no rows: {error}") from error
 
     def _trapping(self, feed: Feed, groups: Groups, runs: Iterator[Run], context: Context) -> Items:
         taken, results, output = Spool(), Spool(), _Output(self, feed)

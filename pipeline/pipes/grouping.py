@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 
 from headrace.core.errors import ProgrammingError
 from headrace.core.fields import Fields
-from headrace.pipeline.pipes.operation import Aggregator, Buffer, Columns, Order
+from headrace.pipeline.pipes.operation import Aggregator, Buffer, Columns, Named, Order
 from headrace.pipeline.pipes.pipes import Every, GroupBy, Pipe
 from headrace.pipeline.pipes.selection import chosen, outgoing
 from headrace.pipeline.pipes.site import Site
@@ -85,47 +86,68 @@ def plan_buffer(pipe: Every, grouped: Grouped, traps: Collection[str]) -> tuple[
     return restricted(site.plan, outgoing(pipe.output, incoming, arguments, results, keys)), keys
 
 
-def plan_aggregators(
-    chain: Sequence[Every], grouped: Grouped, traps: Collection[str], locate: Locate
-) -> tuple[Plan, Columns]:
-    """The rows, and the keys of their groups.
+class Aggregators:
+    """Plans the aggregators after one grouping, each once, though a branch may leave after any."""
 
-    Aggregators that are expressions make one `Aggregate`. Each other one streams the groups by
-    itself, and is joined on the keys.
-    """
-    rows = grouped.use()
-    incoming = rows.output
-    order = grouped.order(incoming)
-    values: dict[Column, Expression] = {}
-    streaming: list[Every] = []
-    results: dict[Every, Columns] = {}
-    for pipe in chain:
-        with locate(pipe):
-            assert isinstance(pipe.operation, Aggregator)
-            site = Site(rows, pipe, pipe.name in traps, incoming)
-            named = pipe.operation.calls(site, chosen(pipe.arguments, incoming, order.group), order)
-            if named is None:
-                streaming.append(pipe)
-                continue
-            rows, own = site.plan, {Column(name, value.type): value for name, value in named}
-            values, results[pipe] = values | own, tuple(own)
+    def __init__(self, grouped: Grouped, traps: Collection[str], locate: Locate) -> None:
+        self._grouped, self._traps, self._locate = grouped, traps, locate
+        self._rows = grouped.use()
+        self._order = grouped.order(self._rows.output)
+        self._calls, self._streamed = cache(self._plan_calls), cache(self._plan_streamed)
 
-    parts = []
-    if values:
+    def plan(self, chain: Sequence[Every]) -> tuple[Plan, Columns]:
+        """The rows, and the keys of their groups.
+
+        Aggregators that are expressions make one `Aggregate`. Each other one streams the groups by
+        itself, and is joined on the keys.
+        """
+        rows, group = self._rows, self._order.group
+        values: dict[Column, Expression] = {}
+        results: dict[Every, Columns] = {}
+        for pipe in chain:
+            with self._locate(pipe):
+                rows, named = self._calls(pipe, rows)
+            if named is not None:
+                own = {Column(name, value.type): value for name, value in named}
+                values, results[pipe] = values | own, tuple(own)
+
+        parts = [(_aggregated(_reused(rows), group, values), group)] if values else []
         # Each streaming aggregator is one more use of the rows, as the others have left them.
-        own_use = Shared(rows, rows.output)
-        parts.append((_aggregated(own_use, order.group, values), order.group))
-    for pipe in streaming:
-        with locate(pipe):
-            plan, keys, results[pipe] = _streamed(pipe, grouped, rows, pipe.name in traps)
-            parts.append((plan, keys))
-    plan, keys = _joined(parts)
-    columns = keys
-    for pipe in chain:
-        with locate(pipe):
-            arguments = tuple(map(fresh, chosen(pipe.arguments, incoming, order.group)))
-            columns = outgoing(pipe.output, columns, arguments, results[pipe], keys)
-    return restricted(plan, columns), keys
+        for pipe in [each for each in chain if each not in results]:
+            with self._locate(pipe):
+                plan, keys, results[pipe] = self._streamed(pipe, rows)
+                parts.append((_reused(plan), keys))
+        plan, keys = _joined(parts)
+        columns = keys
+        for pipe in chain:
+            with self._locate(pipe):
+                arguments = tuple(map(fresh, self._arguments(pipe)))
+                columns = outgoing(pipe.output, columns, arguments, results[pipe], keys)
+        return restricted(plan, columns), keys
+
+    def _arguments(self, pipe: Every) -> Columns:
+        return chosen(pipe.arguments, self._rows.output, self._order.group)
+
+    def _plan_calls(self, pipe: Every, rows: Plan) -> tuple[Plan, Named | None]:
+        assert isinstance(pipe.operation, Aggregator)
+        site = Site(use := _reused(rows), pipe, pipe.name in self._traps, self._rows.output)
+        named = pipe.operation.calls(site, self._arguments(pipe), self._order)
+        return rows if site.plan is use else site.plan, named
+
+    def _plan_streamed(self, pipe: Every, rows: Plan) -> tuple[Plan, Columns, Columns]:
+        assert isinstance(pipe.operation, Aggregator)
+        use = Shared(rows, tuple(map(fresh, rows.output)))
+        incoming = use.output[: len(self._rows.output)]
+        keys = self._grouped.order(incoming).group
+        if not (arguments := chosen(pipe.arguments, incoming, keys)):
+            raise ProgrammingError("It needs an argument.")
+        site = Site(self._grouped.streamed(use, incoming), pipe, pipe.name in self._traps, incoming)
+        results = pipe.operation.stream(site, arguments, keys)
+        return site.plan, keys, results
+
+
+def _reused(plan: Plan) -> Plan:
+    return Shared(plan, plan.output)
 
 
 def _aggregated(rows: Plan, keys: Columns, values: dict[Column, Expression]) -> Plan:
@@ -137,20 +159,6 @@ def _aggregated(rows: Plan, keys: Columns, values: dict[Column, Expression]) -> 
     calls |= {value: column for column, value in values.items() if isinstance(value, AggregateCall)}
     total = Aggregate(rows, keys, tuple((column, each) for each, column in calls.items()))
     return extended(total, {column: substitute(value, calls) for column, value in values.items()})
-
-
-def _streamed(
-    pipe: Every, grouped: Grouped, rows: Plan, has_trap: bool
-) -> tuple[Plan, Columns, Columns]:
-    assert isinstance(pipe.operation, Aggregator)
-    use = Shared(rows, tuple(map(fresh, rows.output)))
-    incoming = use.output[: len(grouped.plan.output)]
-    keys = grouped.order(incoming).group
-    if not (arguments := chosen(pipe.arguments, incoming, keys)):
-        raise ProgrammingError("It needs an argument.")
-    site = Site(grouped.streamed(use, incoming), pipe, has_trap, incoming)
-    results = pipe.operation.stream(site, arguments, keys)
-    return site.plan, keys, results
 
 
 def _joined(parts: Sequence[tuple[Plan, Columns]]) -> tuple[Plan, Columns]:

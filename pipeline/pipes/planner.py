@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from headrace.core.errors import Error
-from headrace.pipeline.pipes.grouping import Grouped, plan_aggregators, plan_buffer
+from headrace.pipeline.pipes.grouping import Aggregators, Grouped, plan_buffer
 from headrace.pipeline.pipes.operation import (
     Assertion,
     AssertionLevel,
@@ -63,6 +63,7 @@ class Planner:
         }
         self._planned: dict[Pipe, _Rows] = {}
         self._grouped: dict[Pipe, Grouped] = {}
+        self._aggregators: dict[Pipe, Aggregators] = {}
         self._located: Error | None = None
 
     def plan(self, pipe: Pipe) -> Plan:
@@ -91,8 +92,10 @@ class Planner:
             case Every(operation=Buffer()):
                 return _Rows(*plan_buffer(pipe, self._groups(pipe.group), self._traps))
             case Every():
-                chain, grouped = (*pipe.earlier, pipe), self._groups(pipe.group)
-                return _Rows(*plan_aggregators(chain, grouped, self._traps, self._locate))
+                if pipe.group not in self._aggregators:
+                    grouped = self._groups(pipe.group)
+                    self._aggregators[pipe.group] = Aggregators(grouped, self._traps, self._locate)
+                return _Rows(*self._aggregators[pipe.group].plan((*pipe.earlier, pipe)))
             case CoGroup():
                 plan = (grouped := self._groups(pipe)).use()
                 return _Rows(plan, grouped.order(plan.output).group)

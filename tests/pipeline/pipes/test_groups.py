@@ -16,6 +16,7 @@ from headrace import (
     Each,
     Every,
     Fields,
+    Flow,
     GroupBy,
     HashJoin,
     MaxBy,
@@ -27,8 +28,8 @@ from headrace import (
     Retain,
     SqlPipe,
     Unique,
-    operations as op,
 )
+from headrace import operations as op
 from headrace.core.settings import Settings
 from headrace.pipeline.pipes import groups
 from headrace.pipeline.pipes.group_operator import ByGroup
@@ -199,6 +200,30 @@ def test_a_result_is_kept_as_it_was_when_it_was_given():
     dicts, lists = results(tails, t=MemoryTap("n int", [(1,), (2,)]))
     assert sorted(dicts.rows()) == [(1, 0), (1, 1), (2, 0), (2, 1)]
     assert sorted(lists.rows()) == [(1, [1]), (2, [1, 2])]
+
+
+@LAYOUTS
+def test_a_branch_between_aggregators_repeats_none_of_them(options):
+    @op.aggregator("longest int")
+    def longest(texts):
+        op.increment("groups")
+        return max(map(len, texts))
+
+    first = Every(Every(GroupBy(T, "k"), "s", op.Sum()), "s", longest)
+    sinks, trap = {first: MemoryTap(), Every(first, op.Count()): MemoryTap()}, MemoryTap()
+    source = MemoryTap("k int, s string", [(1, "10"), (1, "x"), (1, "2")])
+    stats = Flow("f", {"t": source}, sinks, {"t": trap}).complete(options)
+    assert [tap.rows() for tap in sinks.values()] == [[(1, 12, 2)], [(1, 12, 2, 2)]]
+    assert (len(trap.rows()), stats.counters) == (1, {"groups": 1})
+
+
+@LAYOUTS
+@pytest.mark.parametrize("values", [[], [(5,)]])
+def test_a_trap_does_not_change_the_total_of_a_combine_fn(options, values):
+    count = op.aggregator("n bigint")(beam.combiners.CountCombineFn())
+    total = Every(Every(GroupBy(T, []), op.Count()), count)
+    source, expected = MemoryTap("v int", values), [(len(values), len(values))]
+    assert rows(total, options, t=source) == trapping(total, options, t=source)[0] == expected
 
 
 def test_a_group_by_alone_sorts():
