@@ -98,7 +98,9 @@ def sql(
     from headrace.cli import scripts
 
     sources = scripts.sources(file or [], execute or [])
-    with scripts.connected(warehouse, context.args, database, hivevar or [], metastore) as connection:
+    with scripts.connected(
+        warehouse, context.args, database, hivevar or [], metastore
+    ) as connection:
         for source in sources:
             scripts.run_script(connection, source, output)
         if not sources:

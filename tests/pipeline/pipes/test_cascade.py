@@ -15,8 +15,8 @@ from headrace import (
     Pipe,
     ProgrammingError,
     SinkMode,
-    operations as op,
 )
+from headrace import operations as op
 
 T = Pipe("t")
 

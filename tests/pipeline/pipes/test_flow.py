@@ -24,8 +24,8 @@ from headrace import (
     Sql,
     TextLine,
     Unique,
-    operations as op,
 )
+from headrace import operations as op
 from headrace.pipeline.runner import Runner
 from tests.support.flows import SPREAD, ordered
 from tests.support.pipelines import collected, orc_tap
