@@ -1,5 +1,6 @@
 """Reads one ORC file: what its footer says, and chosen fields of chosen stripes."""
 
+import math
 import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -21,7 +22,7 @@ from headrace.core.types import BIGINT, Field, StructType
 from headrace.schemes.orc import proto
 from headrace.schemes.orc.columns import EVENT_NAMES, Column, column_tree
 from headrace.schemes.orc.compression import LZO, Compression
-from headrace.schemes.orc.decoding import Streams, decode
+from headrace.schemes.orc.decoding import Streams, decode, decode_in_batches
 from headrace.schemes.orc.fetching import Fetcher, Merging
 from headrace.schemes.orc.guards import check_streams, guarded_streams
 from headrace.schemes.orc.places import chosen_groups, starts_in
@@ -33,8 +34,10 @@ from headrace.schemes.orc.tail import Tail
 from headrace.schemes.scheme import InputFile, Places, Span
 
 _ENDING_BYTES = 64 << 10  # The first request. It usually holds the tail, and all of a small file.
-_BATCH_BYTES = 256 << 20  # A stripe that decodes to more is read in pieces.
+_PIECE_BYTES = 256 << 20  # A stripe that decodes to more is fetched in pieces.
 _Chooser = Callable[[OpenStripe], list[range]]  # The runs of row groups that are worth reading.
+_AT_ONCE_BYTES = 16 << 20  # Rows that decode to more are given in batches...
+_BATCH_BYTES = 4 << 20  # ...of this size.
 _DAMAGE = (
     ValueError,
     IndexError,
@@ -210,14 +213,22 @@ class OrcReader:
                 rows = min(groups.stop * stride, stripe.rows) - groups.start * stride
                 cut = opened.cut(columns, groups)
                 streams = replace(streams, rows=rows, data=cut, compression=Compression())
-            decoded = decode(projection.root, streams, self._tail)
-            counts["rows_read"] += streams.rows
-            yield Rows(stripe.first_row + groups.start * stride, *projection.apply(decoded))
+            first_row = stripe.first_row + groups.start * stride
+            for decoded in self._decoded(projection.root, stripe, streams):
+                counts["rows_read"] += len(decoded)
+                yield Rows(first_row, *projection.apply(decoded))
+                first_row += len(decoded)
+
+    def _decoded(self, root: Column, stripe: Stripe, streams: Streams) -> Iterable[pa.StructArray]:
+        row_bytes = max(1, decoded_bytes(root, self._statistics(stripe), stripe.rows) / stripe.rows)
+        if streams.rows * row_bytes <= _AT_ONCE_BYTES:
+            return [decode(root, streams, self._tail)]
+        return decode_in_batches(root, streams, self._tail, math.ceil(_BATCH_BYTES / row_bytes))
 
     def _pieces(
         self, stripe: Stripe, opened: OpenStripe, projection: Projection, chooser: _Chooser | None
     ) -> list[range]:
-        """The ranges of row groups that are decoded, each into one batch."""
+        """The ranges of row groups that are fetched and decoded together."""
         everything = [range(opened.groups)]
         pieces = chooser(opened) if chooser and self._tail.footer.stride else everything
         if not pieces or opened.groups == 1:
@@ -225,7 +236,7 @@ class OrcReader:
         if self._tail.compression.kind == LZO:  # Only Arrow decompresses that at speed.
             return everything
         size = decoded_bytes(projection.root, self._statistics(stripe), stripe.rows)
-        step = max(1, opened.groups * _BATCH_BYTES // max(1, size))
+        step = max(1, opened.groups * _PIECE_BYTES // max(1, size))
         pieces = [each[at : at + step] for each in pieces for at in range(0, len(each), step)]
         return pieces if pieces != everything and opened.can_cut(projection.columns) else everything
 

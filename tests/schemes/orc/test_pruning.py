@@ -186,8 +186,10 @@ def test_a_read_can_start_at_any_row_group(version, compression):
         assert pa.table(rows.batch).equals(table.slice(start, 1001))
 
 
-def test_a_stripe_too_big_for_one_batch_comes_in_pieces(monkeypatch):
-    monkeypatch.setattr(reader, "_BATCH_BYTES", 30_000)
+@pytest.mark.parametrize("limit", ["_PIECE_BYTES", "_AT_ONCE_BYTES"])
+def test_a_stripe_too_big_for_one_batch_comes_in_pieces(monkeypatch, limit):
+    monkeypatch.setattr(reader, limit, 30_000)
+    monkeypatch.setattr(reader, "_BATCH_BYTES", 10_000)
     table = read_file(OrcFile.source().build(), java_file("row-groups")).table
     assert len(table.to_batches()) > 3
     assert table["v"].to_pylist() == [f"r{n}" for n in range(12_000)]
