@@ -17,7 +17,7 @@ from headrace.taps import acid
 from headrace.taps.confinement import resolved
 from headrace.taps.folders import SAMPLED_ENTRIES
 from headrace.taps.hfs import Hfs
-from headrace.taps.listing import Location, hidden_around
+from headrace.taps.listing import Location, above_wildcards, hidden_around
 from headrace.taps.partition_names import canonical
 from headrace.taps.partition_tap import FIELDS_FILE, PartitionTap
 from headrace.taps.paths import base_name, is_data, is_local, is_within, join, parent
@@ -53,7 +53,7 @@ class Sink:
     def after_reading(self, paths: Iterable[str]) -> "Sink":
         """This sink in a job that reads those paths, and so must not replace files it never saw."""
         root = self.tap.path
-        real, read = resolved(root), map(resolved, paths)
+        real, read = resolved(root), (resolved(above_wildcards(path)) for path in paths)
         overlap = any(is_within(path, real) or is_within(real, path) for path in read)
         if self.tap.mode is not SinkMode.REPLACE or not overlap:
             return self

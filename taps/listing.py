@@ -17,6 +17,13 @@ _COMMITTED_NAME = re.compile(r"\d{8}T\d{12}-[0-9a-f]{8}")  # Holds a `unique_nam
 _ATTEMPTS = 4
 
 
+def above_wildcards(path: str) -> str:
+    """A path that holds everything this one can match."""
+    while _WILDCARD.search(path) and parent(path) != path:
+        path = parent(path)
+    return path
+
+
 class Location:
     """What a path names. It is a glob only if nothing has that very name."""
 

@@ -99,10 +99,11 @@ def test_an_overwrite_of_the_input_does_not_lose_rows_added_meanwhile(new_root):
     assert read_lines(root) == ["a", "b"]
 
 
-def test_an_overwrite_knows_its_input_through_a_link(tmp_path):
+@pytest.mark.parametrize("spelling", ["current", "[st]/*.txt"], ids=["link", "glob"])
+def test_an_overwrite_knows_its_input_by_another_path(tmp_path, spelling):
     write_lines(lines_tap(root := str(tmp_path / "t")), ["a"])
-    (link := tmp_path / "current").symlink_to(root)
-    sink = Sink.of(lines_tap(root, SinkMode.REPLACE)).after_reading([str(link)])
+    (tmp_path / "current").symlink_to(root)
+    sink = Sink.of(lines_tap(root, SinkMode.REPLACE)).after_reading([str(tmp_path / spelling)])
     write_lines(lines_tap(root, SinkMode.UPDATE), ["b"])
     with Owner(sink.staging), pytest.raises(OperationalError, match="Another job"):
         commit([(sink, staged(sink, ["A"]))])
