@@ -9,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from headrace.core.imports import collector_paused
+
 _HOMES = {
     alias.name: statement.module
     for statement in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
@@ -21,7 +23,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if not (home := _HOMES.get(name)):
         raise AttributeError(f"module 'headrace' has no attribute {name!r}")
-    return getattr(import_module(home), name)
+    with collector_paused():
+        return getattr(import_module(home), name)
 
 
 def __dir__() -> list[str]:

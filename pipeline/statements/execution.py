@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from headrace.core.errors import ProgrammingError
+from headrace.core.imports import collector_paused
 from headrace.pipeline.statements import (
     alterations,
     databases,
@@ -111,6 +112,6 @@ def _run(session: Session, statement: s.Statement, control: Control) -> Outcome:
     handler = _HANDLERS.get(type(statement))
     if handler and not (isinstance(statement, s.CreateTable) and statement.query):
         return handler(session, statement) or Outcome()
-    from headrace.pipeline.statements import jobs  # Importing Beam takes a second.
-
+    with collector_paused():
+        from headrace.pipeline.statements import jobs  # Importing Beam takes a second.
     return jobs.run(session, statement, control)
