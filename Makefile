@@ -24,12 +24,22 @@ lint: $(VENV)/extra-test $(LINKED)
 	$(BIN)/mypy -p headrace
 	$(BIN)/lint-imports
 
+BENCH := $(BIN)/python benchmarks
+
 # These two need Java, for PySpark.
 test-spark: $(VENV)/extra-test $(VENV)/extra-bench $(LINKED)
 	$(BIN)/pytest -m spark
 
 bench: $(VENV)/extra-bench $(LINKED)
-	$(BIN)/python benchmarks/tpch.py
+	$(BENCH)/tpch.py --engines headrace spark polars --chart docs/tpch.svg
+	$(BENCH)/tpch.py --scale 10 --repeats 1
+	$(BENCH)/tpch.py --engines headrace-shuffle spark-shuffle --repeats 1
+	$(BENCH)/tpch.py --engines headrace beam-rows --queries 1 6 --repeats 1
+	$(BENCH)/text.py --repeats 1
+	$(BENCH)/overheads.py
+	$(BENCH)/orc.py
+	$(BENCH)/index.py
+	$(BENCH)/flow.py
 
 # These two use SeaweedFS if `weed` is on the PATH, and otherwise moto.
 test-stores: $(VENV)/extra-test $(VENV)/extra-test-stores $(LINKED)

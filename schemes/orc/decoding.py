@@ -66,12 +66,12 @@ def decode_in_batches(
     root: Column, streams: Streams, tail: Tail, batch_rows: int
 ) -> Iterator[pa.StructArray]:
     """As `decode`, in batches that use the same memory again. One large one would fault it in."""
-    import pyarrow.dataset  # Slow to load, and small files do not need it.
+    from pyarrow import dataset  # Slow to load, and small files do not need it.
 
     # Arrow's own threads release these bytes, which they could not do to Python's as it exits.
     file = pa.BufferOutputStream()
     file.write(_small_file(_parts(root), streams, tail))
-    fragment = pyarrow.dataset.OrcFileFormat().make_fragment(file.getvalue())
+    fragment = dataset.OrcFileFormat().make_fragment(file.getvalue())
     zone, rows = streams.stripe_footer.zone.decode(), 0
     for batch in fragment.to_batches(batch_size=batch_rows, use_threads=False, batch_readahead=0):
         rows += batch.num_rows
