@@ -8,6 +8,7 @@ from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.options.pipeline_options import DirectOptions
 
 from headrace.core.errors import NotSupportedError, ProgrammingError
 from headrace.core.fields import Fields
@@ -87,7 +88,12 @@ class _Graph:
     @cached_property
     def _start(self) -> beam.PCollection:
         """One impulse for all, so that the runner lists every tap in one step."""
-        return self._pipeline | "Start" >> beam.Impulse()
+        start = self._pipeline | "Start" >> beam.Impulse()
+        if self._pipeline.options.view_as(DirectOptions).direct_running_mode == "in_memory":
+            return start
+        # Beam hangs if a job fails before all its workers have connected. A first step that
+        # cannot fail waits for them.
+        return start | "Await workers" >> beam.Reshuffle()
 
     def add(self, stage: Stage, output: Output | None) -> beam.PCollection:
         label, handle = f"Stage {stage.number}", self._job.handle
