@@ -34,7 +34,8 @@ bench: $(VENV)/extra-bench $(LINKED)
 	$(BENCH)/tpch.py --engines headrace spark polars --chart docs/tpch.svg
 	$(BENCH)/tpch.py --scale 10 --repeats 1
 	$(BENCH)/tpch.py --engines headrace-shuffle spark-shuffle --repeats 1
-	$(BENCH)/tpch.py --engines headrace beam-rows --queries 1 6 --repeats 1
+	$(BIN)/python tests/runners/loopback_only.py \
+		$(BENCH)/tpch.py --engines headrace beam-rows --queries 1 6 --repeats 1
 	$(BENCH)/text.py --repeats 1
 	$(BENCH)/overheads.py
 	$(BENCH)/orc.py
