@@ -28,6 +28,7 @@ from headrace.sql.plan.nodes import (
     Sort,
     Values,
     Window,
+    walk,
 )
 
 Rewrite = Callable[[Plan], Plan]
@@ -92,6 +93,11 @@ def map_expressions(plan: Plan, change: Change) -> Plan:
             return plan
     is_same = all(getattr(plan, name) == part for name, part in parts.items())
     return plan if is_same else replace(plan, **parts)
+
+
+def has_effects(plan: Plan) -> bool:
+    """Whether it must run even if no row of it is wanted: operators trap, count and assert."""
+    return any(isinstance(node, Apply) for node in walk(plan))
 
 
 def fresh(column: Column) -> Column:

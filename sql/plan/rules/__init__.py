@@ -1,7 +1,7 @@
 """The optimiser: rules that each run once, in order.
 
-No rule moves an expression that can fail ahead of the filter or join that guards it, or evaluates
-a random one twice.
+No rule moves an expression that can fail ahead of the filter or join that guards it, evaluates
+a random one twice, or spares an `Apply` any of its rows.
 """
 
 from collections.abc import Sequence

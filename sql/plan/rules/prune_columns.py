@@ -21,7 +21,7 @@ from headrace.sql.plan.nodes import (
     Values,
     Window,
 )
-from headrace.sql.plan.rewriting import expressions_of, parents_first, restricted
+from headrace.sql.plan.rewriting import expressions_of, has_effects, parents_first, restricted
 
 _T = TypeVar("_T")
 
@@ -69,8 +69,8 @@ def prune_columns(plan: Plan, estimates: Estimates) -> Plan:
 def _bypass(node: Plan, needed: Set[Column]) -> Plan | None:
     """The input of a node that only adds columns, if none of those is needed."""
     match node:
-        case Join(left=left, mark=Column() as mark) if mark not in needed:
-            return left
+        case Join(left=left, right=right, mark=Column() as mark) if mark not in needed:
+            return None if has_effects(right) else left
         case Window(below, calls) if needed.isdisjoint(column for column, _ in calls):
             return below
     return None
@@ -95,7 +95,7 @@ def _trimmed(node: Plan, needed: Set[Column]) -> Plan:
         case Apply(carried=carried):
             return replace(node, carried=_at(carried, carried, needed))
         case Aggregate(_, ()) if not needed:
-            return Values((), ((),))
+            return node if has_effects(node) else Values((), ((),))
         case Aggregate(calls=calls) | Window(calls=calls):
             kept: Any = tuple(pair for pair in calls if pair[0] in needed)
             return replace(node, calls=kept)

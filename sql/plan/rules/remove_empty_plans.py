@@ -13,7 +13,7 @@ from headrace.sql.plan.nodes import (
     UnionAll,
     Values,
 )
-from headrace.sql.plan.rewriting import extended, projected, transform
+from headrace.sql.plan.rewriting import extended, has_effects, projected, transform
 
 
 def remove_empty_plans(plan: Plan, estimates: Estimates) -> Plan:
@@ -22,7 +22,7 @@ def remove_empty_plans(plan: Plan, estimates: Estimates) -> Plan:
 
 
 def _without_empty(node: Plan) -> Plan:
-    if _gives_nothing(node):
+    if _gives_nothing(node) and not has_effects(node):
         return Values(node.output, ())
     match node:
         case Join(JoinKind.LEFT, left, right) if _is_empty(right):
