@@ -4,6 +4,9 @@ from headrace.pipeline.pipes.aggregators import Average, Count, First, Last, Max
 from headrace.pipeline.pipes.decorators import aggregator, buffer, function, keep_if, remove_if
 from headrace.pipeline.pipes.filters import (
     AssertExpression,
+    AssertGroupSizeEquals,
+    AssertGroupSizeLessThan,
+    AssertGroupSizeMoreThan,
     AssertMatches,
     AssertNotNull,
     AssertNull,
@@ -32,6 +35,9 @@ from headrace.pipeline.pipes.operators import increment
 
 __all__ = [
     "AssertExpression",
+    "AssertGroupSizeEquals",
+    "AssertGroupSizeLessThan",
+    "AssertGroupSizeMoreThan",
     "AssertMatches",
     "AssertNotNull",
     "AssertNull",

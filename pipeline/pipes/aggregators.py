@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from headrace.core.fields import Names, Selector
-from headrace.core.types import BIGINT
 from headrace.pipeline.pipes.operation import (
     Aggregator,
     Columns,
@@ -14,9 +13,8 @@ from headrace.pipeline.pipes.operation import (
     only,
 )
 from headrace.pipeline.pipes.site import Site
-from headrace.sql.expressions import AggregateCall, Column, Expression, WindowCall
+from headrace.sql.expressions import AggregateCall, Expression
 from headrace.sql.functions import call, can_fail
-from headrace.sql.plan.nodes import Window
 
 
 class _BuiltIn(Aggregator):
@@ -70,10 +68,7 @@ class First(_BuiltIn):
     def _values(self, site: Site, arguments: Columns, order: Order) -> list[Expression]:
         if not order.keys:
             return [call("first", each) for each in arguments]
-        number = call("row_number")
-        assert isinstance(number, AggregateCall)
-        counted = WindowCall(replace(number, type=BIGINT), order.group, order.keys, BIGINT)
-        site.plan = Window(site.plan, ((place := Column("place", BIGINT), counted),))
+        place = site.count_over("row_number", order)
         return [call(self._function, each, place) for each in arguments]
 
 

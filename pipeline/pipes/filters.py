@@ -4,13 +4,14 @@ from abc import abstractmethod
 from functools import reduce
 
 from headrace.core.errors import ProgrammingError
+from headrace.core.types import STRING
 from headrace.pipeline.pipes.checked import Check, about
 from headrace.pipeline.pipes.functions import regex
-from headrace.pipeline.pipes.operation import Assertion, Columns, Filter
+from headrace.pipeline.pipes.operation import Assertion, Columns, Filter, GroupAssertion, Order
 from headrace.pipeline.pipes.site import Site
 from headrace.sql.binding import bind_expression
 from headrace.sql.expressions import Expression, conjunction
-from headrace.sql.functions import call, condition, literal
+from headrace.sql.functions import call, cast, condition, literal
 from headrace.sql.plan import nodes
 
 
@@ -127,6 +128,41 @@ class AssertExpression(_Asserting):
     def _checks(self, site: Site, arguments: Columns) -> list[Check]:
         failed = call("not", call("istrue", _bound(self._expression, arguments)))
         return [Check(failed, literal(f"It is not true that {self._expression}."))]
+
+
+class _AssertingSize(GroupAssertion):
+    _comparison: str
+    _wording: str
+
+    def __init__(self, size: int) -> None:
+        if type(size) is not int or size < 0:
+            raise ProgrammingError(f"{self.name} takes a number of rows, not {size!r}.")
+        self._size = size
+
+    def check(self, site: Site, keys: Columns) -> None:
+        size = site.count_over("count", Order(keys, ()))
+        failed = call("not", call(self._comparison, size, literal(self._size)))
+        wanted = literal(f", not {self._wording}{self._size}.")
+        message = call("concat", literal("The size of its group is "), cast(size, STRING), wanted)
+        site.check([], [Check(failed, message)], shown=keys)
+
+
+class AssertGroupSizeEquals(_AssertingSize):
+    """Each group has exactly so many rows."""
+
+    _comparison, _wording = "=", ""
+
+
+class AssertGroupSizeLessThan(_AssertingSize):
+    """Each group has fewer rows than that."""
+
+    _comparison, _wording = "<", "less than "
+
+
+class AssertGroupSizeMoreThan(_AssertingSize):
+    """Each group has more rows than that."""
+
+    _comparison, _wording = ">", "more than "
 
 
 def _bound(expression: str, arguments: Columns) -> Expression:

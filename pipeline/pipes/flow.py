@@ -7,7 +7,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from headrace.core.errors import ProgrammingError, unknown_name
+from headrace.core.errors import DataError, ProgrammingError, unknown_name
 from headrace.core.options import choice
 from headrace.pipeline.job import core_count
 from headrace.pipeline.options import settings_from
@@ -15,7 +15,7 @@ from headrace.pipeline.pipes.checkpoints import run_in_steps
 from headrace.pipeline.pipes.operation import AssertionLevel
 from headrace.pipeline.pipes.operators import Counts
 from headrace.pipeline.pipes.picture import dot_lines
-from headrace.pipeline.pipes.pipes import Pipe, upstream
+from headrace.pipeline.pipes.pipes import Pipe, SqlPipe, upstream
 from headrace.pipeline.pipes.planner import Planner
 from headrace.pipeline.pipes.statistics import FlowStats
 from headrace.pipeline.pipes.traps import plan_trap
@@ -75,7 +75,13 @@ class Flow(beam.PTransform):
 
         targets = self._targets(runner.options)
         check_writable(targets, runner.options, settings)
-        return _stats(run_in_steps(self.name, targets, job, runner.options, force), self._zeros())
+        try:
+            counts = run_in_steps(self.name, targets, job, runner.options, force)
+        except DataError as error:
+            if notes := self._untrapped_queries():
+                raise DataError("\n".join([str(error), *notes])) from error.__cause__
+            raise
+        return _stats(counts, self._zeros())
 
     def runner(self, options: Any = None) -> Runner:
         return Runner(self.options if options is None else options)
@@ -121,6 +127,14 @@ class Flow(beam.PTransform):
         written = [*self.sinks.values(), *dict.fromkeys(self.traps.values())]
         if repeated := [tap for tap, uses in Counter(written).items() if uses > 1]:
             raise ProgrammingError(f"{self!r} writes {repeated[0]!r} twice. Merge the pipes.")
+
+    def _untrapped_queries(self) -> list[str]:
+        return [
+            "No trap takes the rows on which an SqlPipe fails. If this is its failure, use "
+            f"try_cast or compute the value in an Each. The query was built at {pipe.origin}"
+            for pipe in upstream(self.sinks)
+            if isinstance(pipe, SqlPipe) and pipe.name in self.traps
+        ]
 
     def _planner(self, options: Any) -> Planner:
         taps = dict.fromkeys(self.sources.values())

@@ -2,12 +2,19 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from headrace.core.errors import ProgrammingError
 from headrace.core.fields import Fields
-from headrace.pipeline.pipes.operation import Aggregator, Buffer, Columns, Named, Order
+from headrace.pipeline.pipes.operation import (
+    Aggregator,
+    Buffer,
+    Columns,
+    GroupAssertion,
+    Named,
+    Order,
+)
 from headrace.pipeline.pipes.pipes import Every, GroupBy, Pipe
 from headrace.pipeline.pipes.selection import chosen, outgoing
 from headrace.pipeline.pipes.site import Site
@@ -73,6 +80,14 @@ class Grouped:
 
 
 Locate = Callable[[Pipe], AbstractContextManager[None]]
+
+
+def asserted(pipe: Every, grouped: Grouped, traps: Collection[str]) -> Grouped:
+    assert isinstance(pipe.operation, GroupAssertion)
+    rows = grouped.use()
+    site = Site(rows, pipe, pipe.name in traps, rows.output)
+    pipe.operation.check(site, grouped.order(rows.output).group)
+    return replace(grouped, plan=restricted(site.plan, rows.output))
 
 
 def plan_buffer(pipe: Every, grouped: Grouped, traps: Collection[str]) -> tuple[Plan, Columns]:

@@ -73,6 +73,17 @@ class Aggregator(Operation, ABC):
         raise NotImplementedError
 
 
+class GroupAssertion(Aggregator):
+    """Fails on all rows of a group that is not as expected, unless the flow strips it."""
+
+    @abstractmethod
+    def check(self, site: "Site", keys: Columns) -> None: ...
+
+    def calls(self, site: "Site", arguments: Columns, order: Order) -> Named:
+        self.check(site, order.group)
+        return []
+
+
 class Buffer(Operation, ABC):
     """Gives any number of result rows for each group, whose rows it is given in order."""
 

@@ -16,6 +16,7 @@ from headrace.pipeline.pipes.operation import (
     Buffer,
     Filter,
     Function,
+    GroupAssertion,
     Operation,
 )
 from headrace.sql.dialect import parse_query
@@ -23,6 +24,7 @@ from headrace.sql.functions.python import declared
 from headrace.taps.paths import absolute
 
 Selection: TypeAlias = "Names | Selector"
+Grouping: TypeAlias = "GroupBy | CoGroup | Every"
 
 
 class Pipe:
@@ -57,6 +59,8 @@ class _Operating(Pipe):
     operation: Operation
 
     def _take(self, parts: Sequence[Any], kinds: Any, output: "Selection") -> None:
+        levels = [part for part in parts if isinstance(part, AssertionLevel)]
+        parts = [part for part in parts if not isinstance(part, AssertionLevel)]
         found = [at for at, part in enumerate(parts) if isinstance(part, Operation)]
         if found not in ([0], [1]) or len(parts) > found[0] + 2:
             raise ProgrammingError(
@@ -68,10 +72,15 @@ class _Operating(Pipe):
         if not isinstance(self.operation, kinds):
             raise ProgrammingError(
                 f"{type(self).__name__} cannot apply {self.operation}: functions and filters go in "
-                "Each, aggregators and buffers in Every."
+                "Each; aggregators, buffers and assertions on groups in Every."
             )
         self.arguments = selection(parts[0]) if at else Selector.ALL
         self.output = selection(parts[at + 1] if parts[at + 1 :] else output)
+        is_assertion = isinstance(self.operation, Assertion | GroupAssertion)
+        if levels and not (is_assertion and levels[0]):
+            raise ProgrammingError("Only an assertion has a level, which is VALID or STRICT.")
+        # That of the flows which keep it.
+        self.level = (*levels, AssertionLevel.STRICT)[0] if is_assertion else AssertionLevel.NONE
 
     @property
     def label(self) -> str:
@@ -87,12 +96,7 @@ class Each(_Operating):
 
     def __init__(self, previous: Pipe, *parts: Any, output: "Selection | None" = None) -> None:
         self._join(None, [previous])
-        levels = [part for part in parts if isinstance(part, AssertionLevel)]
-        rest = [part for part in parts if not isinstance(part, AssertionLevel)]
-        self._take(rest, Function | Filter, Selector.RESULTS if output is None else output)
-        self.level = levels[0] if levels else AssertionLevel.STRICT
-        if levels and not (isinstance(self.operation, Assertion) and self.level):
-            raise ProgrammingError("Only an assertion has a level, which is VALID or STRICT.")
+        self._take(parts, Function | Filter, Selector.RESULTS if output is None else output)
         if isinstance(self.operation, Filter) and self.output not in (Fields.RESULTS, Fields.ALL):
             raise ProgrammingError("A filter passes on all fields, so it takes no output selector.")
 
@@ -101,22 +105,33 @@ class Every(_Operating):
     """`Every(grouped, [arguments,] operation[, output])` applies an aggregator or a buffer.
 
     Both selectors default to `Fields.ALL`. Aggregators in a row all see the rows of the group.
+    `Every(grouped, [level,] assertion)` checks the groups, and passes on what came before it.
     """
 
     def __init__(self, previous: Pipe, *parts: Any, output: Selection = Selector.ALL) -> None:
         self._join(None, [previous])
         self._take(parts, Aggregator | Buffer, output)
-        before = unwrapped(previous)
+        if isinstance(self.operation, GroupAssertion) and self.output is not Selector.ALL:
+            raise ProgrammingError("An assertion changes no field, so it takes no output selector.")
+        before = unnamed(previous)
         if not isinstance(before, GroupBy | CoGroup | Every):
             raise ProgrammingError(f"Every follows a GroupBy, CoGroup or Every, not {before!r}.")
         self.earlier: tuple[Every, ...] = ()
-        self.group: GroupBy | CoGroup
-        if isinstance(before, Every):
+        self.group: Grouping
+        if isinstance(before, Every) and not before.is_grouping:
             self.earlier, self.group = (*before.earlier, before), before.group
             if not all(isinstance(each.operation, Aggregator) for each in (before, self)):
-                raise ProgrammingError("A buffer must be the only Every after its grouping.")
+                raise ProgrammingError(
+                    "A buffer must be the only Every after its grouping, but for assertions "
+                    "before it."
+                )
         else:
             self.group = before
+
+    @property
+    def is_grouping(self) -> bool:
+        """An assertion that follows no aggregator leaves the rows in their groups."""
+        return isinstance(self.operation, GroupAssertion) and not self.earlier
 
 
 class GroupBy(Pipe):
@@ -189,7 +204,10 @@ class Merge(Pipe):
 
 
 class SqlPipe(Pipe):
-    """The rows of a SELECT, whose tables are pipes: by their own names, or by keyword."""
+    """The rows of a SELECT, whose tables are pipes: by their own names, or by keyword.
+
+    No trap covers it: a row on which the query fails makes the flow fail.
+    """
 
     def __init__(
         self,
@@ -236,6 +254,13 @@ def unwrapped(pipe: Pipe) -> Pipe:
         if len(pipe.tails) > 1:
             raise ProgrammingError(f"{pipe!r} has several tails. Use one of its `tails`.")
         (pipe,) = pipe.tails
+    return pipe
+
+
+def unnamed(pipe: Pipe) -> Pipe:
+    """The pipe that makes the rows of a sub-assembly or a renamed branch."""
+    while type(pipe := unwrapped(pipe)) is Pipe and pipe.previous:
+        (pipe,) = pipe.previous
     return pipe
 
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from headrace.core.errors import Error
-from headrace.pipeline.pipes.grouping import Aggregators, Grouped, plan_buffer
+from headrace.pipeline.pipes.grouping import Aggregators, Grouped, asserted, plan_buffer
 from headrace.pipeline.pipes.operation import (
-    Assertion,
     AssertionLevel,
     Buffer,
     Columns,
@@ -21,10 +20,11 @@ from headrace.pipeline.pipes.pipes import (
     Each,
     Every,
     GroupBy,
+    Grouping,
     Pipe,
     Splice,
     SqlPipe,
-    unwrapped,
+    unnamed,
 )
 from headrace.pipeline.pipes.selection import chosen, outgoing
 from headrace.pipeline.pipes.site import Site
@@ -70,13 +70,11 @@ class Planner:
         return self._use(pipe).plan
 
     def _use(self, pipe: Pipe) -> _Rows:
-        pipe = unwrapped(pipe)
+        pipe = unnamed(pipe)
         # Shared rows have no order, so each use of a GroupBy sorts for itself.
-        if isinstance(pipe, GroupBy):
+        if isinstance(pipe, GroupBy) or (isinstance(pipe, Every) and pipe.is_grouping):
             plan = (grouped := self._groups(pipe)).sorted()
             return _Rows(plan, grouped.order(plan.output).group)
-        if type(pipe) is Pipe and pipe.previous:
-            return self._use(pipe.previous[0])
         if pipe not in self._planned:
             with self._locate(pipe):
                 self._planned[pipe] = self._rows(pipe)
@@ -95,7 +93,8 @@ class Planner:
                 if pipe.group not in self._aggregators:
                     grouped = self._groups(pipe.group)
                     self._aggregators[pipe.group] = Aggregators(grouped, self._traps, self._locate)
-                return _Rows(*self._aggregators[pipe.group].plan((*pipe.earlier, pipe)))
+                chain = [each for each in (*pipe.earlier, pipe) if each.level <= self._level]
+                return _Rows(*self._aggregators[pipe.group].plan(chain))
             case CoGroup():
                 plan = (grouped := self._groups(pipe)).use()
                 return _Rows(plan, grouped.order(plan.output).group)
@@ -115,7 +114,7 @@ class Planner:
         plan, keys = rows = self._use(pipe.previous[0])
         operation, incoming = pipe.operation, plan.output
         arguments = chosen(pipe.arguments, incoming, keys)
-        if isinstance(operation, Assertion) and pipe.level > self._level:
+        if pipe.level > self._level:
             return rows
         site = Site(plan, pipe, pipe.name in self._traps, incoming)
         if isinstance(operation, Filter):
@@ -127,18 +126,22 @@ class Planner:
             restricted(site.plan, outgoing(pipe.output, incoming, arguments, results, keys))
         )
 
-    def _groups(self, pipe: GroupBy | CoGroup) -> Grouped:
+    def _groups(self, pipe: Grouping) -> Grouped:
         if pipe not in self._grouped:
-            inputs = [self._use(each) for each in pipe.previous]
-            plans = [each.plan for each in inputs]
             with self._locate(pipe):
-                if isinstance(pipe, GroupBy):
-                    earlier = None if inputs[1:] else inputs[0].keys
-                    self._grouped[pipe] = Grouped.of(pipe, plan_merge(plans), earlier)
-                else:
-                    plan, keys = plan_join(pipe, plans)
-                    self._grouped[pipe] = Grouped(plan, tuple(map(plan.output.index, keys)))
+                self._grouped[pipe] = self._plan_groups(pipe)
         return self._grouped[pipe]
+
+    def _plan_groups(self, pipe: Grouping) -> Grouped:
+        if isinstance(pipe, Every):
+            grouped = self._groups(pipe.group)
+            return grouped if pipe.level > self._level else asserted(pipe, grouped, self._traps)
+        inputs = [self._use(each) for each in pipe.previous]
+        plans = [each.plan for each in inputs]
+        if isinstance(pipe, GroupBy):
+            return Grouped.of(pipe, plan_merge(plans), None if inputs[1:] else inputs[0].keys)
+        plan, keys = plan_join(pipe, plans)
+        return Grouped(plan, tuple(map(plan.output.index, keys)))
 
     @contextmanager
     def _locate(self, pipe: Pipe) -> Iterator[None]:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from headrace.core.fields import Fields
-from headrace.core.types import STRING, ArrayType, is_text
+from headrace.core.types import BIGINT, STRING, ArrayType, is_text
 from headrace.pipeline.pipes.checked import Check, Checked
-from headrace.pipeline.pipes.operation import Columns, Named
+from headrace.pipeline.pipes.operation import Columns, Named, Order
 from headrace.pipeline.pipes.operators import DIAGNOSIS, PipeOperator, Place
 from headrace.pipeline.pipes.pipes import Pipe
 from headrace.sql import functions
-from headrace.sql.expressions import TRUE, Column, Expression, columns_in
-from headrace.sql.plan.nodes import Apply, Collection, Explode, Filter, Plan
+from headrace.sql.expressions import TRUE, AggregateCall, Column, Expression, WindowCall, columns_in
+from headrace.sql.plan.nodes import Apply, Collection, Explode, Filter, Plan, Window
 from headrace.sql.plan.rewriting import extended
 from headrace.sql.stages.scans import fields_of
 
@@ -41,10 +41,13 @@ class Site:
             self.filter(functions.call("if", failed, error, TRUE))
         return self.add(values)
 
-    def check(self, values: Named, checks: Sequence[Check]) -> Columns:
-        """As `compute`, on every row that comes here: no later filter may spare it some."""
+    def check(self, values: Named, checks: Sequence[Check], shown: Columns = ()) -> Columns:
+        """As `compute`, on every row that comes here: no later filter may spare it some.
+
+        An error shows the columns that the flow reads, and also those that are `shown`.
+        """
         expressions = [value for _, value in values]
-        read = columns_in(*expressions, *(part for check in checks for part in check))
+        read = columns_in(*shown, *expressions, *(part for check in checks for part in check))
         arguments = tuple(each for each in self.plan.output if each in read)
         results = tuple(Column(name, value.type) for name, value in values)
         self.apply(
@@ -83,6 +86,14 @@ class Site:
         assert isinstance(array.type, ArrayType)
         self.plan = Explode(self.plan, array, element := Column("element", array.type.element))
         return element
+
+    def count_over(self, function: str, order: Order) -> Column:
+        """Adds the `row_number` of each row in its group, or the group's `count`."""
+        call = functions.call(function)
+        assert isinstance(call, AggregateCall)
+        counted = WindowCall(replace(call, type=BIGINT), order.group, order.keys, BIGINT)
+        self.plan = Window(self.plan, ((column := Column(function, BIGINT), counted),))
+        return column
 
     def text(self, column: Column) -> Column:
         if is_text(column.type):

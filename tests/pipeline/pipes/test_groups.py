@@ -10,6 +10,7 @@ import pytest
 
 from headrace import (
     AggregateBy,
+    AssertionLevel,
     CoGroup,
     CountBy,
     DataError,
@@ -224,6 +225,76 @@ def test_a_trap_does_not_change_the_total_of_a_combine_fn(options, values):
     total = Every(Every(GroupBy(T, []), op.Count()), count)
     source, expected = MemoryTap("v int", values), [(len(values), len(values))]
     assert rows(total, options, t=source) == trapping(total, options, t=source)[0] == expected
+
+
+def test_a_total_of_rows_that_are_known_to_be_none_is_one_row():
+    count = op.aggregator("n bigint")(beam.combiners.CountCombineFn())
+    total = Every(GroupBy(Each(T, op.Limit(0)), []), count)
+    assert trapping(total, t=SOURCES["t"])[0] == [(0,)]
+
+
+def test_a_branch_may_be_renamed_before_and_between_everies():
+    counted = Every(Pipe("counted", Pipe("grouped", GroupBy(T, "k"))), op.Count())
+    source = MemoryTap("k int, s string", [(1, "10"), (1, "x"), (2, "2")])
+    kept, _, stats = trapping(Every(Pipe("summed", counted), "s", op.Sum()), t=source)
+    assert (kept, stats.trapped) == ([(1, 1, 10), (2, 1, 2)], {"summed": 1})
+
+
+class TestAssertions:
+    SOURCE = MemoryTap("k int, v int", [(1, 1), (2, 2), (2, 3), (None, 4), (None, 5), (None, 6)])
+    BY_K = GroupBy(T, "k", "v", reverse=True)
+
+    @LAYOUTS
+    def test_a_group_of_the_wrong_size_is_trapped_whole(self, options):
+        def grouped(name):
+            return Pipe(name, self.BY_K)
+
+        first = op.aggregator("first int")(lambda values: values[0])
+        many = op.AssertGroupSizeMoreThan(1)
+        expected = {
+            Every(grouped("alone"), op.AssertGroupSizeEquals(2)): [(2, 3), (2, 2)],
+            everies(grouped("before"), [op.AssertGroupSizeLessThan(2)], [op.Count()]): [(1, 1)],
+            everies(grouped("after"), ["v", first], ["v", op.Sum()], [many]): (
+                [(None, 6, 15), (2, 3, 5)]
+            ),
+            everies(grouped("buffer"), [many], [op.AssertGroupSizeLessThan(3)], [running_total]): (
+                [(2, 2, 5), (2, 3, 3)]
+            ),
+        }
+        sinks, traps = ({tail: MemoryTap() for tail in expected} for _ in "12")
+        Flow("f", {"t": self.SOURCE}, sinks, traps).complete(options)
+        alone, *others = (tap.rows() for tap in sinks.values())
+        assert [alone, *map(ordered, others)] == list(expected.values())
+        assert [sorted(row[1] for row in tap.rows()) for tap in traps.values()] == (
+            [[1, 4, 5, 6], [2, 3, 4, 5, 6], [1], [1, 4, 5, 6]]
+        )
+
+    def test_without_a_trap_the_flow_fails_and_shows_the_keys(self):
+        pipe = Every(Every(self.BY_K, op.Count()), op.AssertGroupSizeMoreThan(1))
+        with pytest.raises(
+            DataError, match=r"group is 1, not more than 1.\nThe row: k=1, count=1\n"
+        ):
+            rows(Retain(pipe, "count"), t=self.SOURCE)
+
+    @pytest.mark.parametrize(("level", "keys"), [("valid", [None, 2]), ("none", [None, 1, 2])])
+    def test_they_are_stripped_by_level(self, level, keys):
+        valid, strict = op.AssertGroupSizeMoreThan(1), op.AssertGroupSizeEquals(9)
+        pipe = everies(self.BY_K, [strict], [op.Count()], [AssertionLevel.VALID, valid], [strict])
+        sink, traps = MemoryTap(), {"t": MemoryTap()}
+        Flow("f", {"t": self.SOURCE}, {pipe: sink}, traps, assertion_level=level).complete()
+        assert [k for k, _ in ordered(sink.rows())] == keys
+
+    def test_misuse_is_refused(self):
+        single = op.AssertGroupSizeEquals(1)
+        for build, message in (
+            (lambda: Each(T, single), "assertions on groups in Every"),
+            (lambda: Every(self.BY_K, single, Fields.RESULTS), "no output selector"),
+            (lambda: Every(self.BY_K, AssertionLevel.VALID, op.Count()), "Only an assertion"),
+            (lambda: Every(Every(self.BY_K, size), single), "only Every"),
+            (lambda: op.AssertGroupSizeEquals("1"), "a number of rows"),
+        ):
+            with pytest.raises(ProgrammingError, match=message):
+                build()
 
 
 def test_a_group_by_alone_sorts():

@@ -168,7 +168,7 @@ def test_an_unknown_field_shows_both_lists_and_the_line():
         (lambda: each(Fields.GROUP, op.Identity()), "only right after a grouping"),
         (lambda: each(7, op.Identity()), "no field at position 7"),
         (lambda: each("id", op.Where("name = 'x'")), '"name"'),
-        (lambda: each(op.Count()), "aggregators and buffers in Every"),
+        (lambda: each(op.Count()), "aggregators, buffers and .* in Every"),
         (lambda: each("name", str.upper), "decorator"),
         (lambda: each(op.FilterNull(), "id"), "no output selector"),
         (lambda: Every(HEAD, op.Count()), "follows a GroupBy"),

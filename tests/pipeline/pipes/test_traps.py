@@ -13,9 +13,13 @@ from headrace import (
     Fields,
     Flow,
     GroupBy,
+    HashJoin,
     Hfs,
     MemoryTap,
+    Merge,
     Pipe,
+    Retain,
+    SqlPipe,
     TextLine,
 )
 from headrace import operations as op
@@ -96,6 +100,46 @@ def test_later_filters_and_limits_spare_no_row_from_the_trap():
     pipe = Each(Each(Coerce(T, "s int"), op.Where("id = 1")), op.Limit(1))
     kept, trapped, _ = trapping(pipe, t=TEXTS)
     assert (kept, [row["id"] for row in trapped]) == ([(1, 10)], [2])
+
+
+def _unwanted(pipe):
+    """Ways to need none of a pipe's rows, with the rows that each gives."""
+    never, ids = op.Where("1 = 0"), Retain(T, "id")
+    yield Each(pipe, op.Limit(0)), []
+    yield Each(pipe, never), []
+    yield Each(Every(GroupBy(pipe, "s"), op.Count()), op.Where("NULL")), []
+    yield HashJoin(pipe, "id", Each(ids, never), "id"), []
+    yield HashJoin(Each(ids, op.Limit(0)), "id", pipe, "id", joiner="left"), []
+    yield Each(Merge(Retain(pipe, "id"), ids), never), []
+    yield Each(Every(GroupBy(pipe, []), op.Count()), op.Insert("one", 1)), [(1,)]
+    yield (
+        SqlPipe("SELECT count(*) FROM t WHERE true OR id IN (FROM p SELECT id)", T, p=pipe),
+        [(5,)],
+    )
+    yield SqlPipe("SELECT count(*) FROM (SELECT EXISTS (FROM p) FROM t)", T, p=pipe), [(5,)]
+    yield SqlPipe("SELECT count(*) FROM t WHERE EXISTS (SELECT max(s) FROM p)", T, p=pipe), [(5,)]
+    yield SqlPipe("SELECT 1 AS one WHERE false AND (SELECT max(s) FROM p) > 0", p=pipe), []
+
+
+@pytest.mark.parametrize("options", [None, SPREAD], ids=["together", "spread"])
+def test_rows_are_trapped_though_no_later_pipe_wants_any(options):
+    names = [f"way {n}" for n, _ in enumerate(_unwanted(T))]
+    ways = [list(_unwanted(Coerce(Pipe(name, T), "s int")))[n] for n, name in enumerate(names)]
+    sinks, trap = {tail: MemoryTap() for tail, _ in ways}, MemoryTap()
+    stats = Flow("f", {"t": TEXTS}, sinks, dict.fromkeys(names, trap)).complete(options)
+    assert stats.trapped == dict.fromkeys(names, 1)
+    assert [row[:2] for row in trap.rows()] == [(2, "x")] * len(names)
+    assert [tap.rows() for tap in sinks.values()] == [expected for _, expected in ways]
+
+
+def test_an_assertion_fails_though_no_later_pipe_wants_a_row():
+    with pytest.raises(DataError, match="is NULL"):
+        rows(Each(Each(T, op.AssertNotNull()), op.Limit(0)), t=TEXTS)
+
+
+def test_a_failure_in_sql_says_that_the_trap_does_not_cover_it():
+    with pytest.raises(DataError, match=r"(?s)s='x'.*No trap takes .* SqlPipe.*test_traps.py"):
+        trapping(SqlPipe("SELECT cast(s AS int) AS n FROM t", T), t=TEXTS)
 
 
 def test_a_text_that_cannot_be_summed_is_trapped():
