@@ -10,6 +10,7 @@ from headrace.pipeline.lean import LeanFn
 from headrace.pipeline.monitoring import report_read
 from headrace.pipeline.tasks import JobHandle, Task
 from headrace.schemes.scheme import Request
+from headrace.taps.joining import joined
 from headrace.taps.tap import Split, Tap
 
 Scans = Mapping[int, tuple[Tap, Request]]  # By the position of the stage's input.
@@ -55,7 +56,8 @@ class ListTasks(LeanFn):
         # The embedded runner deals tasks out in advance. One each builds its hash tables once.
         finer = replace(request.settings, split_bytes=min(split_bytes, _LOCAL_SPLIT_BYTES))
         splits = list(tap.splits(replace(request, settings=finer)))
-        return _packed(splits, sum(map(_cost, splits)) / self._workers)
+        shares = _packed(splits, sum(map(_cost, splits)) / self._workers)
+        return (joined(share, split_bytes) for share in shares)
 
 
 def _listed(scans: Scans) -> dict[int, list[Split]]:
