@@ -20,12 +20,12 @@ from headrace.pipeline.registries import Registrar, RemoteRegistry
 from headrace.pipeline.tasks import Control, JobHandle, launched
 from headrace.pipeline.workers import Place, Reach
 from headrace.sinks.staging import Owner, Staging
-from headrace.taps.index.tap import TapWrapper
 from headrace.taps.multi_source import MultiSourceTap
 from headrace.taps.partition_tap import PartitionTap
 from headrace.taps.paths import absolute
 from headrace.taps.scratch import Scratch
 from headrace.taps.tap import Hold, Tap
+from headrace.taps.wrapper import TapWrapper
 
 _Tap = TypeVar("_Tap", bound=Tap)
 
@@ -83,7 +83,7 @@ class Job:
     def source(self, tap: Tap) -> Tap:
         """The tap as workers can read it, or a refusal."""
         if isinstance(tap, TapWrapper):
-            return tap.over(self.source(tap.tap))
+            return self._without_catalog(tap.over(self.source(tap.tap)), written=False)
         if isinstance(tap, MultiSourceTap):
             return MultiSourceTap(*map(self.source, tap.taps))
         for path in tap.paths:
@@ -96,7 +96,7 @@ class Job:
                 f"A classic template cannot read {tap!r}: no program would be there to hold its "
                 "lock. Launch the job from a program that waits for its end."
             )
-        return self._without_catalog(tap, written=False)
+        return tap
 
     def sink(self, tap: _Tap) -> _Tap:
         """The tap as workers can write it, or a refusal."""

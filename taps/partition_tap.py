@@ -2,20 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
 import pyarrow as pa
 
-from headrace.core.bad_records import BadRecordPolicy, Findings
+from headrace.core.bad_records import Findings
 from headrace.core.batches import batch_of
 from headrace.core.errors import ProgrammingError
 from headrace.core.fields import Fields, FieldsLike
 from headrace.core.predicates import Predicate
 from headrace.core.sink_mode import SinkMode
-from headrace.core.types import Field
 from headrace.schemes.scheme import Estimate, Request
 from headrace.schemes.scheme import InputFile as AnyFile
 from headrace.taps.folders import Sample, estimate_of
@@ -24,15 +21,16 @@ from headrace.taps.listing import Location, hidden_around, snapshot
 from headrace.taps.partition_names import canonical, check_partition_fields, values_of
 from headrace.taps.partitions import Partition, Registry, discovered, implied, registered
 from headrace.taps.paths import is_data, join
-from headrace.taps.storage import InputFile, Storage
-from headrace.taps.tap import Split, Tap
+from headrace.taps.storage import InputFile
+from headrace.taps.tap import Split
+from headrace.taps.wrapper import TapWrapper
 
 FIELDS_FILE = "_fields"  # A file with no rows, which gives its fields to a table with none.
 _PARTITIONS_COUNTED = 10_000
 _PARTITIONS_SAMPLED = 32
 
 
-class PartitionTap(Tap):
+class PartitionTap(TapWrapper[Hfs]):
     """The rows of `tap`'s folders named `k=v`. The partition `fields` come last in each row.
 
     The files do not hold them, so the scheme declares only the other fields. Under REPLACE a write
@@ -49,7 +47,7 @@ class PartitionTap(Tap):
     ) -> None:
         if not isinstance(tap, Hfs):
             raise ProgrammingError(f"PartitionTap takes an Hfs, not {tap!r}.")
-        self.tap = tap
+        super().__init__(tap)
         self.partition_fields = Fields.typed(fields)
         check_partition_fields(self.partition_fields)
         self.registry = registry
@@ -60,39 +58,18 @@ class PartitionTap(Tap):
         return self.tap.mode
 
     def with_mode(self, mode: SinkMode) -> "PartitionTap":
-        return self._over(self.tap.with_mode(mode))
-
-    def with_policy(self, policy: BadRecordPolicy) -> "PartitionTap":
-        return self._over(self.tap.with_policy(policy))
-
-    def with_default_options(self, options: Any) -> "PartitionTap":
-        return self._over(self.tap.with_default_options(options))
+        return self.over(self.tap.with_mode(mode))
 
     def resolved(self) -> "PartitionTap":
         if self.registry is None:
             self._check_layout()
-        return self._over(self.tap.resolved_from(self._files_to_infer_from()))
+        return self.over(self.tap.resolved_from(self._files_to_infer_from()))
 
     @property
     def fields(self) -> Fields:
         if (declared := self.tap.scheme.declared) is None:
             return self.resolved().fields
         return Fields(self.stored(declared), self.partition_fields)
-
-    @property
-    def policy(self) -> BadRecordPolicy:
-        return self.tap.policy
-
-    @property
-    def storage(self) -> Storage:
-        return self.tap.storage
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return self.tap.paths
-
-    def virtual_field(self, name: str) -> Field | None:
-        return self.tap.virtual_field(name)
 
     def stored(self, fields: Fields) -> Fields:
         """Those of the fields that lie in the files."""
@@ -174,11 +151,6 @@ class PartitionTap(Tap):
         for partition in partitions:
             entries = self.storage.walk(partition.folder)
             yield self.tap.reader.sample(each for each in entries if each[1].name not in hidden)
-
-    def _over(self, tap: Hfs) -> "PartitionTap":
-        changed = copy(self)
-        changed.tap = tap
-        return changed
 
 
 @dataclass(frozen=True)

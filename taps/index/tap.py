@@ -2,16 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 import pyarrow as pa
 
-from headrace.core.bad_records import BadRecordPolicy, Findings
-from headrace.core.fields import Fields
-from headrace.core.types import Field
+from headrace.core.bad_records import Findings
 from headrace.schemes.scheme import Estimate, Places, Request, Scheme
 from headrace.taps.folders import SAMPLED_ENTRIES
 from headrace.taps.index.lookup import Hits
@@ -19,54 +16,16 @@ from headrace.taps.index.parts import Stamp, file_split
 from headrace.taps.index.stored import StoredIndex
 from headrace.taps.partition_tap import PartitionSplit
 from headrace.taps.splits import reading
-from headrace.taps.storage import InputFile, Storage
-from headrace.taps.tap import Hold, Split, Tap
+from headrace.taps.storage import InputFile
+from headrace.taps.tap import Split, Tap
+from headrace.taps.wrapper import TapWrapper
 
 
-class TapWrapper(Tap):
-    """Stands for a resolved tap."""
-
-    def __init__(self, tap: Tap) -> None:
-        self.tap = tap
-
-    def over(self, tap: Tap) -> Self:
-        changed = copy(self)
-        changed.tap = tap
-        return changed
+class _TableTap(TapWrapper[Tap]):
+    """Stands for a table's resolved tap."""
 
     def resolved(self) -> Tap:
         return self
-
-    @property
-    def fields(self) -> Fields:
-        return self.tap.fields
-
-    @property
-    def policy(self) -> BadRecordPolicy:
-        return self.tap.policy
-
-    @property
-    def storage(self) -> Storage:
-        return self.tap.storage
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return self.tap.paths
-
-    def virtual_field(self, name: str) -> Field | None:
-        return self.tap.virtual_field(name)
-
-    def estimate(self, request: Request) -> Estimate | None:
-        return self.tap.estimate(request)
-
-    def splits(self, request: Request) -> Iterator[Split]:
-        return self.tap.splits(request)
-
-    def held(self, holds: dict[str, Hold]) -> Self:
-        return self.over(self.tap.held(holds))
-
-    def check_held(self) -> None:
-        self.tap.check_held()
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("partition_fields", "partitions"):  # By which the planner prunes.
@@ -74,7 +33,7 @@ class TapWrapper(Tap):
         return getattr(self.tap, name)
 
 
-class IndexedTap(TapWrapper):
+class IndexedTap(_TableTap):
     """Reads as its tap does, and offers the planner the table's indexes."""
 
     def __init__(self, tap: Tap, indexes: Sequence[StoredIndex]) -> None:
@@ -82,7 +41,7 @@ class IndexedTap(TapWrapper):
         self.indexes = indexes
 
 
-class LookupTap(TapWrapper):
+class LookupTap(_TableTap):
     """Reads only the hits in the files that an index covers, and all of any other file."""
 
     def __init__(self, tap: Tap, hits: Hits) -> None:

@@ -1,0 +1,64 @@
+"""The base of taps that are built on another."""
+
+from collections.abc import Iterator
+from copy import copy
+from typing import Any, Generic, Self, TypeVar
+
+from headrace.core.bad_records import BadRecordPolicy
+from headrace.core.fields import Fields
+from headrace.core.types import Field
+from headrace.schemes.scheme import Estimate, Request
+from headrace.taps.storage import Storage
+from headrace.taps.tap import Hold, Split, Tap
+
+_Inner = TypeVar("_Inner", bound=Tap)
+
+
+class TapWrapper(Tap, Generic[_Inner]):
+    """Does as `tap` does, except where a subclass says otherwise."""
+
+    def __init__(self, tap: _Inner) -> None:
+        self.tap = tap
+
+    def over(self, tap: Tap) -> Self:
+        """This wrapper on a changed copy of its tap."""
+        changed = copy(self)
+        vars(changed).update(tap=tap)
+        return changed
+
+    @property
+    def fields(self) -> Fields:
+        return self.tap.fields
+
+    @property
+    def policy(self) -> BadRecordPolicy:
+        return self.tap.policy
+
+    @property
+    def storage(self) -> Storage:
+        return self.tap.storage
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return self.tap.paths
+
+    def virtual_field(self, name: str) -> Field | None:
+        return self.tap.virtual_field(name)
+
+    def estimate(self, request: Request) -> Estimate | None:
+        return self.tap.estimate(request)
+
+    def splits(self, request: Request) -> Iterator[Split]:
+        return self.tap.splits(request)
+
+    def with_policy(self, policy: BadRecordPolicy) -> Self:
+        return self.over(self.tap.with_policy(policy))
+
+    def with_default_options(self, options: Any) -> Self:
+        return self.over(self.tap.with_default_options(options))
+
+    def held(self, holds: dict[str, Hold]) -> Self:
+        return self.over(self.tap.held(holds))
+
+    def check_held(self) -> None:
+        self.tap.check_held()
