@@ -1,16 +1,17 @@
 """ORC's framing of compressed streams: chunks, each with a three-byte header."""
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cramjam
+from isal import isal_zlib
 
 from headrace.schemes.orc import lzo
 
 NONE, ZLIB, SNAPPY, LZO, LZ4, ZSTD = range(6)
 HEADER_BYTES = 3
 MAX_BLOCK_BYTES = (1 << 23) - 1
+_RAW_DEFLATE = -15
 
 Bytes = bytes | memoryview
 
@@ -47,7 +48,7 @@ class Compression:
 
     def _inflate(self, chunk: Bytes) -> Bytes:
         if self.kind == ZLIB:
-            return zlib.decompress(chunk, wbits=-15)
+            return isal_zlib.decompress(chunk, _RAW_DEFLATE, self.block_size)
         if self.kind == SNAPPY:
             return memoryview(cramjam.snappy.decompress_raw(chunk))
         if self.kind == ZSTD:

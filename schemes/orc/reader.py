@@ -1,7 +1,6 @@
 """Reads one ORC file: what its footer says, and chosen fields of chosen stripes."""
 
 import math
-import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import cramjam
 import numpy as np
 import pyarrow as pa
 from google.protobuf.message import DecodeError
+from isal import isal_zlib
 
 from headrace.core.errors import DataError, Error, NotSupportedError, OperationalError
 from headrace.core.fields import Fields
@@ -21,7 +21,7 @@ from headrace.core.statistics import ColumnStatistics
 from headrace.core.types import BIGINT, Field, StructType
 from headrace.schemes.orc import proto
 from headrace.schemes.orc.columns import EVENT_NAMES, Column, column_tree
-from headrace.schemes.orc.compression import LZO, Compression
+from headrace.schemes.orc.compression import LZO, ZLIB, Compression
 from headrace.schemes.orc.decoding import Streams, decode, decode_in_batches
 from headrace.schemes.orc.fetching import Fetcher, Merging
 from headrace.schemes.orc.guards import check_streams, guarded_streams
@@ -38,14 +38,15 @@ _PIECE_BYTES = 256 << 20  # A stripe that decodes to more is fetched in pieces.
 _Chooser = Callable[[OpenStripe], list[range]]  # The runs of row groups that are worth reading.
 _AT_ONCE_BYTES = 16 << 20  # Rows that decode to more are given in batches...
 _BATCH_BYTES = 4 << 20  # ...of this size.
-_DAMAGE = (
+_DAMAGE: tuple[Any, ...] = (
     ValueError,
     IndexError,
     OverflowError,
     DecodeError,
-    zlib.error,
+    isal_zlib.error,
     cramjam.DecompressionError,
     pa.ArrowException,
+    OSError,
 )
 
 
@@ -197,36 +198,41 @@ class OrcReader:
     ) -> Iterator[Rows]:
         stride, compression = self._tail.footer.stride, self._tail.compression
         opened, columns = OpenStripe(stripe, fetcher, compression, stride), projection.columns
-        pieces = self._pieces(stripe, opened, projection, chooser)
+        size = decoded_bytes(projection.root, self._statistics(stripe), stripe.rows)
+        pieces = self._pieces(opened, size, columns, chooser)
         counts["stripes_read" if pieces else "stripes_skipped"] += 1
         if not pieces:
             return
         is_whole = pieces == [range(opened.groups)]
         data = opened.whole(columns) if is_whole else opened.fetch(guarded_streams(columns))
+        if compression.kind == ZLIB and size <= _PIECE_BYTES:  # Arrow's zlib takes twice as long.
+            data = {key: compression.decompress(stored) for key, stored in data.items()}
+            compression = Compression()
         statistics = self._statistics(stripe) or self._statistics(None)
-        check_streams(columns, data, opened, statistics, self._tail)
         listed = (parse_statistics(statistics, each) for each in projection.listed_timestamps)
         most_values = max([stripe.rows, *(each.values for each in listed)])
+        streams = Streams(stripe.rows, data, compression, opened.footer, most_values)
+        check_streams(columns, streams, statistics, self._tail)
         for groups in pieces:
-            streams = Streams(stripe.rows, data, compression, opened.footer, most_values)
             if not is_whole:
                 rows = min(groups.stop * stride, stripe.rows) - groups.start * stride
                 cut = opened.cut(columns, groups)
                 streams = replace(streams, rows=rows, data=cut, compression=Compression())
             first_row = stripe.first_row + groups.start * stride
-            for decoded in self._decoded(projection.root, stripe, streams):
+            for decoded in self._decoded(projection.root, streams, size / stripe.rows):
                 counts["rows_read"] += len(decoded)
                 yield Rows(first_row, *projection.apply(decoded))
                 first_row += len(decoded)
 
-    def _decoded(self, root: Column, stripe: Stripe, streams: Streams) -> Iterable[pa.StructArray]:
-        row_bytes = max(1, decoded_bytes(root, self._statistics(stripe), stripe.rows) / stripe.rows)
+    def _decoded(
+        self, root: Column, streams: Streams, row_bytes: float
+    ) -> Iterable[pa.StructArray]:
         if streams.rows * row_bytes <= _AT_ONCE_BYTES:
             return [decode(root, streams, self._tail)]
         return decode_in_batches(root, streams, self._tail, math.ceil(_BATCH_BYTES / row_bytes))
 
     def _pieces(
-        self, stripe: Stripe, opened: OpenStripe, projection: Projection, chooser: _Chooser | None
+        self, opened: OpenStripe, size: int, columns: list[Column], chooser: _Chooser | None
     ) -> list[range]:
         """The ranges of row groups that are fetched and decoded together."""
         everything = [range(opened.groups)]
@@ -235,10 +241,9 @@ class OrcReader:
             return pieces
         if self._tail.compression.kind == LZO:  # Only Arrow decompresses that at speed.
             return everything
-        size = decoded_bytes(projection.root, self._statistics(stripe), stripe.rows)
         step = max(1, opened.groups * _PIECE_BYTES // max(1, size))
         pieces = [each[at : at + step] for each in pieces for at in range(0, len(each), step)]
-        return pieces if pieces != everything and opened.can_cut(projection.columns) else everything
+        return pieces if pieces != everything and opened.can_cut(columns) else everything
 
     def _statistics(self, stripe: Stripe | None) -> Sequence[bytes]:
         """By column number; empty if the writer kept none."""
@@ -274,7 +279,7 @@ class OrcReader:
             raise kind(f"{name}: {error}") from None
         except MemoryError:
             raise DataError(f"{name} is damaged, or needs more memory than there is.") from None
-        except (*_DAMAGE, OSError) as error:
+        except _DAMAGE as error:
             if isinstance(error, OSError) and error.errno:
                 raise OperationalError(f"Cannot read {name}: {error}") from None
             raise DataError(f"{name} is damaged, truncated or not an ORC file: {error}") from None

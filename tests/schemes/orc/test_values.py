@@ -138,6 +138,20 @@ def test_a_year_that_nanoseconds_cannot_hold_is_an_error():
         read_rows(java_file("years-hybrid"), OrcFile.source().columns("ts timestamp(9)"))
 
 
+@pytest.mark.parametrize("version", ["0.11", "0.12"])
+@pytest.mark.parametrize("compression", ["zlib", "zstd"])
+def test_a_dictionary_is_checked_entry_by_entry(version, compression):
+    def file(*words):
+        table = pa.table({"s": pa.array(words * 10_000).view(pa.string())})
+        options = {"file_version": version, "compression": compression}
+        return arrow_file(table, dictionary_key_size_threshold=1.0, **options)
+
+    assert read_rows(file("é".encode(), b"e")) == [("é",), ("e",)] * 10_000
+    # Side by side in the dictionary, these two halves look like one character.
+    with pytest.raises(DataError, match=r'arrow.orc.*"s".*UTF-8'):
+        read_rows(file(b"a\xc3", b"\xa9"))
+
+
 def test_text_that_is_not_utf8_is_an_error():
     file = arrow_file(pa.table({"s": pa.array([b"caf\xe9"]).view(pa.string())}))
     with pytest.raises(DataError, match=r'arrow.orc.*"s".*UTF-8'):

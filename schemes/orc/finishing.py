@@ -1,0 +1,104 @@
+"""Turns the columns that Arrow has decoded into the values that their writer meant."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace.core import types
+from headrace.core.fitting import misfit
+from headrace.schemes.orc import times
+from headrace.schemes.orc.columns import TEXT_KINDS, TIMESTAMP_KINDS, Column
+from headrace.schemes.orc.proto import Kind
+
+_MANY = 10_000  # Fewer strings are checked sooner than their dictionary is decoded.
+_NANOS = 10**9
+_EPOCH_NANOS = int(np.datetime64(times.ORC_EPOCH, "ns").astype(np.int64))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What is known of the stripe that values come from."""
+
+    zone: str
+    hybrid_calendar: bool
+    has_valid_dictionary: Callable[[Column], bool]
+
+
+def finished(array: pa.Array, column: Column, origin: Origin) -> pa.Array:
+    if column.kind in TIMESTAMP_KINDS:
+        zone = origin.zone if column.kind == Kind.TIMESTAMP else ""
+        return _timestamps(array, column, zone, origin.hybrid_calendar)
+    if column.kind == Kind.DATE and origin.hybrid_calendar:
+        return times.proleptic_dates(array)
+    if column.kind in TEXT_KINDS:
+        _check_text(array, column, origin)
+    if column.kind == Kind.CHAR and column.scalar == types.STRING:
+        return pc.ascii_rtrim(array, " ")  # As in Hive, padding belongs to CHAR alone.
+    if column.kind == Kind.LONG and column.scalar == types.TIME:
+        return array.view(pa.time64("ns")).cast(types.TIME.to_arrow())
+    if column.kind == Kind.LONG and column.scalar == types.TIMESTAMP:
+        return array.view(types.TIMESTAMP.to_arrow())
+    if not column.children:
+        return array
+    if column.kind == Kind.LIST:
+        stored = [array.values]
+    else:
+        holder = array.values if column.kind == Kind.MAP else array
+        stored = [holder.field(index) for index in range(len(column.children))]
+    pairs = list(zip(stored, column.children, strict=True))
+    children = [finished(*pair, origin) for pair in pairs]
+    if column.kind != Kind.UNION and all(a is b for a, b in zip(stored, children, strict=True)):
+        return array
+    arrow = column.type.to_arrow()
+    if column.kind == Kind.MAP:
+        children = [pa.StructArray.from_arrays(children, fields=list(arrow.field(0).type))]
+    buffers = array.buffers()[: arrow.num_buffers]
+    return pa.Array.from_buffers(arrow, len(array), buffers, children=children)
+
+
+def _check_text(text: pa.Array, column: Column, origin: Origin) -> None:
+    """Arrow passes on any bytes as text. Looking for ASCII first is ten times quicker."""
+    data = text.buffers()[2]
+    if data is None or np.frombuffer(data, np.uint8).max(initial=0) <= 0x7F:
+        return
+    if len(text) < _MANY or not origin.has_valid_dictionary(column):
+        try:
+            text.validate(full=True)
+        except pa.ArrowInvalid:
+            raise misfit(column.name, column.type, "bytes that are not UTF-8") from None
+
+
+def _integers(array: pa.Array, for_null: int) -> np.ndarray:
+    return (array.fill_null(for_null) if array.null_count else array).to_numpy()
+
+
+def _timestamps(pairs: pa.StructArray, column: Column, zone: str, hybrid: bool) -> pa.Array:
+    stored = _integers(pairs.field(0), 0)
+    nanos = _integers(pairs.field(1).view(pa.int64()), _EPOCH_NANOS) - _EPOCH_NANOS
+    seconds = times.wall_clock(stored, nanos, zone, hybrid)
+
+    def refusal(row: Any, reason: str) -> Exception:
+        whole, fraction = divmod(int(seconds[row]) * _NANOS + int(nanos[row]), _NANOS)
+        shown = f"{np.datetime64(whole, 's')}.{fraction:09}".replace("T", " ")
+        return misfit(column.name, column.type, shown, reason)
+
+    fractions, per_second = nanos, _NANOS
+    advice = ": its years are 1677 to 2262. Declare it TIMESTAMP"
+    if column.scalar == types.TIMESTAMP:
+        fractions, per_second, advice = nanos // 1000, 10**6, ""
+        if (lost := fractions * 1000 != nanos).any():
+            raise refusal(lost.argmax(), " without losing digits. Declare it TIMESTAMP(9)")
+    counts = seconds * per_second
+    counts += fractions
+    if max(-seconds.min(initial=0), seconds.max(initial=0)) >= 2**63 // per_second:
+        wrapped = np.abs(counts // per_second - seconds) > 1
+        if wrapped.any():
+            raise refusal(wrapped.argmax(), advice)
+    validity = pairs.field(0).buffers()[0]
+    return pa.Array.from_buffers(
+        column.type.to_arrow(), len(pairs), [validity, pa.py_buffer(counts)]
+    )
