@@ -1,10 +1,13 @@
 """Times flows of built-in operations against the equal SQL, from the same files to the same format.
 
-Usage: python benchmarks/flow.py [--rows N] [--repeat N]
-Fails if a flow's rows differ from the query's, or if it takes more than 10% longer.
+Usage: python benchmarks/flow.py [--rows N] [--seconds N]
+After a warm-up, the two run in pairs, and take turns to go first. A slow spell of the host slows
+both of a pair, so the result is the median of the pairs' ratios.
+Fails if a flow's rows differ from the query's, or if that ratio is over 1.1.
 """
 
 import argparse
+import gc
 import sys
 import tempfile
 import time
@@ -33,8 +36,8 @@ from headrace import (
     SumBy,
     Write,
 )
-from headrace.core.settings import Settings
 from headrace.operations import Count, DateParser, ExpressionFunction, RegexSplitGenerator, Where
+from headrace.pipeline.options import settings_from
 from headrace.pipeline.runner import Runner
 
 MOST_RATIO = 1.1
@@ -90,43 +93,62 @@ def jobs():
     }
 
 
-def compare(root, pipe, sql, repeat):
-    """The best time of each, taken in turns."""
+def ways_to_run(root, pipe, sql):
+    """The flow and the query, each run once to warm up and to compare their rows."""
     names = [name for name in ("orders", "people") if name in sql]
     sources = {name: Hfs(OrcFile.source().build(), root / name) for name in names}
     sink = Hfs(Parquet(), root / "out", SinkMode.REPLACE)
-    ways = {
-        "flow": Flow("flow", sources, {pipe: sink}).complete,
-        "sql": lambda: Runner(None).run(
-            lambda p: p | Sql(sql, **sources) | Write(sink), Settings()
-        ),
-    }
-    best, rows = dict.fromkeys(ways, float("inf")), {}
-    for _ in range(repeat):
-        for name, way in ways.items():
-            start = time.perf_counter()
-            way()
-            best[name] = min(best[name], time.perf_counter() - start)
-            table = sink.read()
-            rows[name] = table.sort_by(table.column_names[0])
-    if not rows["flow"].equals(rows["sql"]):
+
+    def flow():
+        Flow("flow", sources, {pipe: sink}).complete()
+
+    def query():
+        runner = Runner(None)
+        runner.run(lambda p: p | Sql(sql, **sources) | Write(sink), settings_from(runner.options))
+
+    def rows_from(way):
+        way()
+        return (table := sink.read()).sort_by(table.column_names[0])
+
+    if not rows_from(flow).equals(rows_from(query)):
         sys.exit(f"The flow's rows differ from those of: {sql}")
-    return best
+    return flow, query
+
+
+def timed(way):
+    """Seconds of the clock, and of CPU."""
+    gc.collect()  # Or else one run would pay for the other's garbage.
+    start, start_cpu = time.perf_counter(), time.process_time()
+    way()
+    return time.perf_counter() - start, time.process_time() - start_cpu
+
+
+def in_pairs(flow, query, seconds):
+    """The times of the flow's runs, and of the query's."""
+    times, end = {flow: [], query: []}, time.perf_counter() + seconds
+    while not times[flow] or time.perf_counter() < end:
+        for way in (flow, query, query, flow):
+            times[way].append(timed(way))
+    return np.array(times[flow]), np.array(times[query])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=20_000_000)
-    parser.add_argument("--repeat", type=int, default=3)
-    given, ratios = parser.parse_args(), []
+    parser.add_argument("--rows", type=int, default=3_000_000)
+    parser.add_argument("--seconds", type=float, default=22, help="to spend on each job")
+    given, worst = parser.parse_args(), 0
     with tempfile.TemporaryDirectory(prefix="bench-flow-") as folder:
         make_data(Path(folder), given.rows)
-        print(f"{'job':12}{'flow s':>8}{'SQL s':>8}{'ratio':>8}")
+        print("job          pairs  flow s   SQL s   ratio   quartiles  CPU ratio")
         for name, (pipe, sql) in jobs().items():
-            best = compare(Path(folder), pipe, sql, given.repeat)
-            ratios.append(best["flow"] / best["sql"])
-            print(f"{name:12}{best['flow']:8.2f}{best['sql']:8.2f}{ratios[-1]:8.2f}")
-    return max(ratios) > MOST_RATIO
+            flow, query = in_pairs(*ways_to_run(Path(folder), pipe, sql), given.seconds)
+            (low, _), (ratio, cpu), (high, _) = np.percentile(flow / query, [25, 50, 75], axis=0)
+            print(
+                f"{name:12}{len(flow):6}{np.median(flow[:, 0]):8.2f}{np.median(query[:, 0]):8.2f}"
+                f"{ratio:8.2f}{low:7.2f}-{high:.2f}{cpu:11.2f}"
+            )
+            worst = max(worst, ratio)
+    return int(worst > MOST_RATIO)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from headrace.pipeline.pipes.checkpoints import run_in_steps
 from headrace.pipeline.pipes.operation import AssertionLevel
 from headrace.pipeline.pipes.operators import Counts
 from headrace.pipeline.pipes.picture import dot_lines
-from headrace.pipeline.pipes.pipes import Pipe, SqlPipe, upstream
+from headrace.pipeline.pipes.pipes import Checkpoint, Pipe, SqlPipe, upstream
 from headrace.pipeline.pipes.planner import Planner
 from headrace.pipeline.pipes.statistics import FlowStats
 from headrace.pipeline.pipes.traps import plan_trap
@@ -74,9 +74,12 @@ class Flow(beam.PTransform):
             return runner.run(lambda p: p | WriteTargets(targets), settings, control)[0]
 
         targets = self._targets(runner.options)
-        check_writable(targets, runner.options, settings)
         try:
-            counts = run_in_steps(self.name, targets, job, runner.options, force)
+            if any(isinstance(pipe, Checkpoint) for pipe in upstream(self.sinks)):
+                check_writable(targets, runner.options, settings)
+                counts = run_in_steps(self.name, targets, job, runner.options, force)
+            else:
+                counts = job(targets)
         except DataError as error:
             if notes := self._untrapped_queries():
                 raise DataError("\n".join([str(error), *notes])) from error.__cause__

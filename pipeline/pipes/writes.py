@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -15,6 +15,7 @@ from headrace.core.fields import Fields
 from headrace.core.settings import MIB, Settings
 from headrace.pipeline.batches import batch_type, encode, typed
 from headrace.pipeline.job import Job
+from headrace.pipeline.lean import LeanFn
 from headrace.pipeline.outbox import Outbox
 from headrace.pipeline.pipes.operators import COUNTS, Counts, PipeOperator
 from headrace.pipeline.stages import Applied, apply_plans
@@ -72,7 +73,7 @@ class WriteTargets(beam.PTransform):
         ]
         sources = [name for name, _ in applied.counts if name != INTERNAL]
         sinks = {key: target.sink for key, target in targets.items() if target.sink}
-        return written | "Count" >> beam.Map(_counts, sinks, sources, *map(AsIter, counted))
+        return written | "Count" >> beam.ParDo(_Count(sinks, sources), *map(AsIter, counted))
 
 
 class _Trapped(beam.PTransform):
@@ -143,17 +144,22 @@ def _writable(target: Target, pipeline: beam.Pipeline) -> Tap:
     return files
 
 
-def _counts(written: Any, sinks: Any, sources: Any, *sides: Any) -> Any:
-    results: dict[str, Written] = written
-    counts: Counts = Counter({("written", name): results[key].rows for key, name in sinks.items()})
-    for name, side in zip(sources, sides, strict=False):
-        for task in side:
-            counts["read", name] += task["rows_read"]
-            counts["rejected", name] += task["bad_records"]
-    for side in sides[len(sources) :]:
-        for task in side:
-            counts.update(task)
-    return counts
+class _Count(LeanFn):
+    """Its side inputs are the counters of each source's scan, and then those of the operators."""
+
+    def __init__(self, sinks: Mapping[str, str], sources: Sequence[str]) -> None:
+        self._sinks, self._sources = sinks, sources
+
+    def process(self, written: Mapping[str, Written], *sides: Iterable[Any]) -> list[Counts]:
+        counts = Counter({("written", name): written[at].rows for at, name in self._sinks.items()})
+        for name, side in zip(self._sources, sides, strict=False):
+            for task in side:
+                counts["read", name] += task["rows_read"]
+                counts["rejected", name] += task["bad_records"]
+        for side in sides[len(self._sources) :]:
+            for task in side:
+                counts.update(task)
+        return [counts]
 
 
 def check_writable(targets: Sequence[Target], options: Any, settings: Settings) -> None:
