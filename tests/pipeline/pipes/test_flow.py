@@ -1,11 +1,14 @@
 import re
 
+import apache_beam as beam
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from headrace import (
     Checkpoint,
     Coerce,
+    CoGroup,
     Csv,
     DataError,
     Each,
@@ -122,11 +125,18 @@ def test_in_worker_processes(tmp_path):
     def total(key, rows):
         yield sum(row.inverse for row in rows)
 
-    pipe = Each(Coerce(T, "n tinyint"), "n", local)
-    pipe = Every(GroupBy(pipe, []), total, Fields.RESULTS)
+    numbers = Coerce(T, "n tinyint")
+    inverses = Each(numbers, "n", local, Fields.ALL)
+    pipe = Every(GroupBy(inverses, []), total, Fields.RESULTS)
+    doubled = Each(numbers, op.function("twice int", batch=True)(lambda n: pc.add(n, n)))
+    joined = CoGroup(doubled, "twice", inverses, "n", name="joined")
+    mean = op.aggregator("mean double")(beam.combiners.MeanCombineFn())
+    means = Every(Every(joined, op.AssertGroupSizeEquals(1)), "inverse", mean, "twice, mean")
     source, sink, trap = MemoryTap("n string", [(n,) for n in "012x4"]), MemoryTap(), MemoryTap()
     options = [*SPREAD, "--direct_running_mode=multi_processing"]
-    stats = Flow("f", {"t": source}, {pipe: sink}, {"t": trap}).complete(options)
+    sinks = {pipe: sink, means: Hfs(Json(), tmp_path / "means")}
+    stats = Flow("f", {"t": source}, sinks, {"t": trap}).complete(options)
+    assert dict(map(dict.values, sinks[means].read().to_pylist())) == {2: 0.5, 4: 0.25}
     assert (sink.rows(), stats.counters) == ([(1.75,)], {"seen": 4})
     assert sorted(row[0] for row in trap.rows()) == ["0", "x"]
     with pytest.raises(DataError, match="The row: n='x'"):

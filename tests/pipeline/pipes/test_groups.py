@@ -319,13 +319,27 @@ def test_keys_that_sql_groups_together_are_one_group():
     assert rows(Every(GroupBy(T), size, "size"), t=source) == [(2,), (2,), (2,), (4,)]
 
 
-def test_a_buffer_is_given_its_rows_as_it_asks_for_them(monkeypatch):
-    converted, convert = [], groups.rows_of
-    monkeypatch.setattr(groups, "rows_of", lambda b, t: converted.append(len(b)) or convert(b, t))
+def test_a_buffer_that_stops_early_goes_on_with_the_next_group():
     source = MemoryTap(pa.table({"k": [n // 50_000 for n in range(60_000)], "n": range(60_000)}))
     pipe = Every(GroupBy(T, "k", "n"), "n", top_two, Fields.RESULTS)
     assert rows(pipe, t=source) == [(0,), (1,), (50_000,), (50_001,)]
-    assert sum(converted) < 40_000
+
+
+def test_a_buffer_is_given_its_rows_as_it_asks_for_them():
+    taken = []
+
+    def batches():
+        for n in range(5):
+            taken.append(n)
+            yield pa.record_batch({"n": [n]})
+
+    def batches_so_far(key, rows):
+        return (len(taken) for _ in rows)
+
+    fields = Fields("n bigint")
+    operator = ByGroup(Place("", "t", "", 1, None), batches_so_far, fields, 0, False, False)
+    output, _ = operator.run(Feed(batches(), tuple(fields), (), Settings()))
+    assert output.column(0).to_pylist() == [1, 2, 3, 4, 5]
 
 
 @op.buffer("last int")

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from datetime import datetime
 
 import pyarrow.compute as pc
@@ -23,7 +24,10 @@ from headrace import (
     TextLine,
 )
 from headrace import operations as op
-from headrace.pipeline.pipes import checked
+from headrace.core.settings import Settings
+from headrace.pipeline.pipes.planner import Planner
+from headrace.sql.plan.nodes import Apply, walk
+from headrace.sql.plan.operators import Feed
 from tests.support.flows import SPREAD, ordered, rows, trapping
 
 T = Pipe("t")
@@ -78,17 +82,28 @@ def test_a_result_that_does_not_fit_is_trapped():
     assert (kept, [row["id"] for row in trapped]) == ([(None,), (1,)], [2, 4, 5])
 
 
-def test_texts_that_do_not_parse_are_found_without_halving_the_batch(monkeypatch):
-    pieces, isolated = [], checked.isolated
-    monkeypatch.setattr(
-        checked, "isolated", lambda *a: [pieces.append(each) or each for each in isolated(*a)]
-    )
+def test_texts_that_do_not_parse_are_trapped_with_the_reason():
     days = MemoryTap("s string", [(f"on 2023-02-{n % 30 + 1:02}",) for n in range(300)] + [("?",)])
     pipe = Each(Each(T, op.RegexParser("s", "on (.*)")), op.DateParser("yyyy-MM-dd"))
     kept, trapped, _ = trapping(pipe, t=days)
     assert kept == ordered([(datetime(2023, 2, day),) for day in range(1, 29)] * 10)
-    assert {row["s"] for row in trapped} == {"?", "2023-02-29", "2023-02-30"}
-    assert (len(trapped), len(pieces)) == (21, 2)
+    assert Counter(row["trap_error"] for row in trapped) == {
+        "The text '?' does not match on (.*).": 1,
+        "The text '2023-02-29' does not match the pattern 'yyyy-MM-dd'.": 10,
+        "The text '2023-02-30' does not match the pattern 'yyyy-MM-dd'.": 10,
+    }
+
+
+def test_texts_that_do_not_parse_are_found_without_halving_the_batch():
+    days = MemoryTap("s string", [(f"2023-02-{day:02}",) for day in range(35)])
+    plan = Planner({"t": days}, ["t"], AssertionLevel.STRICT).plan(
+        Each(T, op.DateParser("yyyy-MM-dd"))
+    )
+    (operator,) = (node.operator for node in walk(plan) if isinstance(node, Apply))
+    # The text comes as the argument, and again as the row to trap.
+    feed = Feed(iter([days.batches[0].select([0, 0])]), (*days.fields,) * 2, (), Settings())
+    trapped, kept = operator.items(feed, Counter())
+    assert (len(trapped.value), len(kept)) == (7, 28)
 
 
 def test_a_guarded_cast_traps_nothing():
