@@ -8,6 +8,7 @@ from itertools import combinations
 from typing import Any
 
 from headrace.core.errors import Error, ProgrammingError
+from headrace.core.sink_mode import SinkMode
 from headrace.pipeline.pipes.flow import Flow
 from headrace.pipeline.pipes.statistics import FlowStats
 from headrace.pipeline.pipes.versions import digest, load_record, parts_of, save_record, stamps
@@ -128,6 +129,9 @@ def _is_current(sink: Tap, newest_source: int, sources: str) -> bool:
                 return False
             if record.get("sink") == digest(files):
                 return True
+            # Others add to such a sink or expire its files, and a rerun would add its rows twice.
+            if getattr(sink, "mode", None) is not SinkMode.UPDATE:
+                return False
     return any(time > newest_source for _, _, time in files)
 
 

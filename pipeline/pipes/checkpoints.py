@@ -42,7 +42,8 @@ def run_in_steps(
     """A checkpoint is reused only while the sources and the pipes before it are unchanged."""
     storage, folders, counts = Storage.of(options), list[str](), Counter[tuple[str, str]]()
     while checkpoint := _earliest(targets):
-        name = f"checkpoint-{digest(flow)[:12]}-{len(folders)}"
+        # Hidden, because the folder may be that of a source or a sink.
+        name = f"_checkpoint-{digest(flow)[:12]}-{len(folders)}"
         folders.append(folder := join(checkpoint.folder, name))
         saves = _saves(checkpoint, targets, folder, options)
         version = _version(list(saves.values()))

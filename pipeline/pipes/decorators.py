@@ -78,6 +78,8 @@ class _Users(Operation):
     def __init__(self, code: Any, fields: Fields, batch: bool = False) -> None:
         if not (callable(code) or hasattr(code, "add_input")):
             raise ProgrammingError(f"{code!r} is not a function.")
+        if inspect.iscoroutinefunction(code) or inspect.isasyncgenfunction(code):
+            raise ProgrammingError(f"{code!r} is async. An operation is a plain function.")
         self._code, self._fields, self._batch = code, fields, batch
 
     @property
@@ -122,6 +124,8 @@ class _Filter(_Users, Filter):
     def __init__(self, test: Any, batch: bool, keeps: bool) -> None:
         super().__init__(test, _VERDICT, batch)
         self._keeps = keeps
+        if inspect.isgeneratorfunction(test):  # Python takes any generator to be true.
+            raise ProgrammingError(f"The filter {self.name} must return its verdict, not yield it.")
 
     def plan(self, site: Site, arguments: Columns) -> None:
         test = self._code if self._batch else partial(_truth, self._code)

@@ -6,7 +6,7 @@ from functools import reduce
 from headrace.core.errors import ProgrammingError
 from headrace.core.types import STRING
 from headrace.pipeline.pipes.checked import Check, about
-from headrace.pipeline.pipes.functions import regex
+from headrace.pipeline.pipes.functions import as_text, regex
 from headrace.pipeline.pipes.operation import Assertion, Columns, Filter, GroupAssertion, Order
 from headrace.pipeline.pipes.site import Site
 from headrace.sql.binding import bind_expression
@@ -19,7 +19,7 @@ class Where(Filter):
     """Keeps the rows for which a SQL condition over the arguments is true."""
 
     def __init__(self, expression: str) -> None:
-        self._expression = expression
+        self._expression = as_text("A SQL condition", expression)
 
     def plan(self, site: Site, arguments: Columns) -> None:
         site.keep(_bound(self._expression, arguments))
@@ -29,7 +29,7 @@ class ExpressionFilter(Filter):
     """As in Cascading, removes the rows for which a SQL condition is true."""
 
     def __init__(self, expression: str) -> None:
-        self._expression = expression
+        self._expression = as_text("A SQL condition", expression)
 
     def plan(self, site: Site, arguments: Columns) -> None:
         test = _bound(self._expression, arguments)
@@ -123,7 +123,7 @@ class AssertExpression(_Asserting):
     """A SQL condition over the arguments is true, and not false or NULL."""
 
     def __init__(self, expression: str) -> None:
-        self._expression = expression
+        self._expression = as_text("A SQL condition", expression)
 
     def _checks(self, site: Site, arguments: Columns) -> list[Check]:
         failed = call("not", call("istrue", _bound(self._expression, arguments)))

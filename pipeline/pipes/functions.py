@@ -61,7 +61,7 @@ class ExpressionFunction(_Declaring):
 
     def __init__(self, fields: "Names | Selector", *expressions: str) -> None:
         super().__init__(fields)
-        self._expressions = expressions
+        self._expressions = [as_text("Each SQL expression", each) for each in expressions]
 
     def plan(self, site: Site, arguments: Columns) -> Columns:
         values = [bind_expression(text, arguments) for text in self._expressions]
@@ -83,9 +83,11 @@ class RegexParser(_Matching):
     ) -> None:
         super().__init__(fields, pattern)
         last = max(analysed(pattern).groups.values())
+        if not isinstance(groups, list | tuple | range | None):
+            raise ProgrammingError(f"`groups` is a list of numbers, not {groups!r}.")
         self._groups = groups or list(range(1, last + 1)) or [0]
-        if missing := [group for group in self._groups if not 0 <= group <= last]:
-            raise ProgrammingError(f"The pattern {pattern!r} has no group {missing[0]}.")
+        if missing := [group for group in self._groups if group not in range(last + 1)]:
+            raise ProgrammingError(f"The pattern {pattern!r} has no group {missing[0]!r}.")
 
     def plan(self, site: Site, arguments: Columns) -> Columns:
         text = site.text(only(arguments))
@@ -100,7 +102,7 @@ class RegexReplace(_Matching):
 
     def __init__(self, fields: "Names | Selector", pattern: str, replacement: str) -> None:
         super().__init__(fields, pattern)
-        self._replacement = literal(replacement)
+        self._replacement = literal(as_text("The replacement", replacement))
 
     def plan(self, site: Site, arguments: Columns) -> Columns:
         text = site.text(only(arguments))
@@ -141,7 +143,7 @@ class _Dated(_Declaring):
     def __init__(self, fields: "Names | Selector", pattern: str | None = None) -> None:
         """With only a pattern, the result has Cascading's name for it."""
         super().__init__(self._default if pattern is None else fields)
-        self._pattern = literal(fields if pattern is None else pattern)
+        self._pattern = literal(as_text("A date pattern", fields if pattern is None else pattern))
 
 
 class DateParser(_Dated):
@@ -166,12 +168,16 @@ class DateFormatter(_Dated):
         return self._computed(site, arguments, call("date_format", only(arguments), self._pattern))
 
 
+def as_text(what: str, given: object) -> str:
+    if not isinstance(given, str):
+        raise ProgrammingError(f"{what} is given as text, not as {given!r}.")
+    return given
+
+
 def regex(pattern: str) -> Expression:
     """Refuses a bad pattern at once, where a trap would take every row."""
-    if not isinstance(pattern, str):
-        raise ProgrammingError(f"A regular expression is given as text, not as {pattern!r}.")
     try:
-        analysed(pattern)
+        analysed(as_text("A regular expression", pattern))
     except DataError as error:
         raise ProgrammingError(str(error)) from None
     return literal(pattern)

@@ -50,7 +50,13 @@ class Grouped:
         else:
             backwards = (sort or keys) if pipe.reverse else ()
         for each in (*keys, *sort):
-            comparable(each, literal(None))  # Refuses a type that has no order.
+            try:
+                comparable(each, literal(None))
+            except ProgrammingError:
+                raise ProgrammingError(
+                    f'"{each.name}" is {str(each.type).upper()}, which has no order. '
+                    "Group and sort by other fields."
+                ) from None
         places = (tuple(map(columns.index, each)) for each in (keys, sort, backwards))
         return Grouped(plan, next(places), next(places), frozenset(next(places)))
 

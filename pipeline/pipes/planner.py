@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from headrace.core.errors import Error
+from headrace.core.errors import Error, NotSupportedError
 from headrace.pipeline.pipes.grouping import Aggregators, Grouped, asserted, plan_buffer
 from headrace.pipeline.pipes.operation import (
     AssertionLevel,
@@ -29,7 +29,7 @@ from headrace.pipeline.pipes.pipes import (
 from headrace.pipeline.pipes.selection import chosen, outgoing
 from headrace.pipeline.pipes.site import Site
 from headrace.pipeline.pipes.splices import plan_join, plan_merge, plan_query
-from headrace.sql.expressions import Column
+from headrace.sql.expressions import Column, allow_deep_trees
 from headrace.sql.plan.nodes import Plan, Scan, Shared
 from headrace.sql.plan.rewriting import fresh, restricted
 from headrace.taps.tap import Tap
@@ -67,7 +67,13 @@ class Planner:
         self._located: Error | None = None
 
     def plan(self, pipe: Pipe) -> Plan:
-        return self._use(pipe).plan
+        allow_deep_trees()
+        try:
+            return self._use(pipe).plan
+        except RecursionError:
+            raise NotSupportedError(
+                f"Too many pipes in a row lead to {pipe!r}. Divide the flow into several."
+            ) from None
 
     def _use(self, pipe: Pipe) -> _Rows:
         pipe = unnamed(pipe)
@@ -98,7 +104,7 @@ class Planner:
             case CoGroup():
                 plan = (grouped := self._groups(pipe)).use()
                 return _Rows(plan, grouped.order(plan.output).group)
-        plans = [self.plan(each) for each in pipe.previous]
+        plans = [self._use(each).plan for each in pipe.previous]
         match pipe:
             case Splice():
                 return _Rows(plan_join(pipe, plans)[0])

@@ -12,11 +12,14 @@ from headrace import (
     Hfs,
     Json,
     MemoryTap,
+    Merge,
     Pipe,
     ProgrammingError,
     SinkMode,
+    Unique,
 )
 from headrace import operations as op
+from tests.support.flows import SPREAD
 
 T = Pipe("t")
 
@@ -69,6 +72,22 @@ def test_a_sink_whose_files_were_removed_is_written_again(copy, tmp_path):
     for file in (tmp_path / "b").glob("part-*"):
         file.unlink()
     assert list(cascade.complete().completed) == ["b"]
+
+
+def test_a_sink_that_lost_one_of_its_files_is_written_again(copy, tmp_path):
+    cascade = Cascade(copy("a", "b", Merge(T, Unique(T))))
+    cascade.complete(SPREAD)
+    first, _, *_ = (tmp_path / "b").glob("part-*")
+    first.unlink()
+    assert list(cascade.complete().completed) == ["b"]
+    assert len(Hfs(Json(), tmp_path / "b").read()) == 4
+
+
+def test_a_sink_that_others_add_to_is_not_added_to_again(copy, tmp_path):
+    log = Hfs(Json(), tmp_path / "log", SinkMode.UPDATE)
+    (cascade := Cascade(Flow("f", {"t": Hfs(Json(), tmp_path / "a")}, {T: log}))).complete()
+    (tmp_path / "log/other.json").write_text('{"s": "other"}\n')
+    assert (cascade.complete().skipped, len(log.read())) == (["f"], 3)
 
 
 def test_independent_flows_run_together(copy, tmp_path):

@@ -224,6 +224,12 @@ class TestCheckpoints:
         self.flow(False, 10 if change == "code" else 1).complete(force=change == "force")
         assert self.calls == 6
 
+    def test_its_files_are_no_rows_of_a_source_in_the_same_folder(self):
+        source, saved = Hfs(TextLine(), self.folder), Checkpoint(T, self.folder)
+        with pytest.raises(DataError):
+            Flow("f", {"t": source}, {Coerce(saved, "line int"): MemoryTap()}).complete()
+        assert source.read()["line"].to_pylist() == ["1", "x", "2"]
+
     def test_a_trap_may_be_added_before_the_rerun(self):
         source, sink, trap = Hfs(TextLine(), self.folder / "in.txt"), MemoryTap(), MemoryTap()
         lengths = Each(T, op.function("n int")(len), Fields.ALL)

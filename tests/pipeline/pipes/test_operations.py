@@ -1,3 +1,4 @@
+import asyncio
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -13,6 +14,7 @@ from headrace import (
     Flow,
     GroupBy,
     MemoryTap,
+    NotSupportedError,
     Pipe,
     ProgrammingError,
     Rename,
@@ -147,6 +149,15 @@ def test_a_sub_assembly_may_have_several_tails():
         rows(Split(HEAD), t=PEOPLE)
 
 
+def test_a_long_assembly_runs_and_an_endless_one_is_refused():
+    pipes = [HEAD]
+    for _ in range(5000):
+        pipes.append(Each(pipes[-1], "id", op.Identity()))
+    assert rows(pipes[400], t=PEOPLE) == ordered(row[:1] for row in PEOPLE.rows())
+    with pytest.raises(NotSupportedError, match="Too many pipes"):
+        rows(pipes[-1], t=PEOPLE)
+
+
 def test_an_unknown_field_shows_both_lists_and_the_line():
     pipe = Retain(HEAD, "id, nmae")
     with pytest.raises(ProgrammingError) as raised:
@@ -174,6 +185,13 @@ def test_an_unknown_field_shows_both_lists_and_the_line():
         (lambda: Every(HEAD, op.Count()), "follows a GroupBy"),
         (lambda: op.function("word"), "need types"),
         (lambda: op.RegexFilter("("), "regular expression"),
+        (lambda: op.remove_if(lambda n: (yield n > 1)), "must return its verdict"),
+        (lambda: op.keep_if(asyncio.sleep), "is async"),
+        (lambda: op.RegexReplace("s", "x", None), "replacement is given as text"),
+        (lambda: op.ExpressionFunction("a, b", ["1", "2"]), "given as text"),
+        (lambda: op.Where(len), "given as text"),
+        (lambda: op.RegexParser("a", "(.)", 1), "list of numbers"),
+        (lambda: GroupBy(each(op.ExpressionFunction("m", "map(1, 2)"))), '"m" is MAP.* no order'),
         (lambda: Pipe("other"), 'Unknown source "other"'),
     ],
 )
