@@ -48,6 +48,7 @@ class Job:
         self._at_start: list[Callable[[], object]] = []
         self._at_end: list[Callable[[bool], object]] = []
         self._holds: dict[str, Hold] = {}
+        self._stagings: list[Staging] = []
         self._commits = False
         self.at_start(self._start_holds)
         self.at_end(self._end_holds)
@@ -74,7 +75,8 @@ class Job:
 
     def own(self, staging: Staging) -> Owner:
         """Keeps the folder from other jobs' clearing, and clears it at the end."""
-        owner = Owner(staging)
+        self._stagings.append(staging)
+        owner = Owner(staging, self._stagings)
         # Other workers may outlive the launcher, whose lock would then say that the job is dead.
         self.at_start(lambda: owner.start(lock=self.reach.place is Place.LAUNCHER))
         self.at_end(lambda succeeded: owner.end())

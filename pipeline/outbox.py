@@ -45,6 +45,7 @@ class Outbox:
             )
         if parent and (reach.place is Place.ELSEWHERE or not is_local(parent)):
             folder = join(parent, f"headrace-result-{uuid.uuid4().hex}")
+            storage.is_folder(parent)  # A wrong bucket fails now, not when the work is done.
             return Outbox(folder, storage), partial(storage.delete_tree, folder)
         scratch = Scratch("result", parent).create()
         return Outbox(scratch.path, storage), scratch.remove

@@ -65,8 +65,9 @@ def _exclusive(stagings: Sequence[Staging]) -> Iterator[Callable[[], None]]:
     with ExitStack() as stack:
         for _, staging in sorted(by_root.items()):
             checks.append(stack.enter_context(locked(staging.storage, staging.root)))
-            recover(staging.storage, staging.root, check_locks)
-            clear_dead_jobs(staging.storage, staging.root, {each.job for each in stagings})
+            storage = staging.among(stagings).storage
+            recover(storage, staging.root, check_locks)
+            clear_dead_jobs(storage, staging.root, {each.job for each in stagings})
         yield check_locks
 
 

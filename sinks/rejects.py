@@ -24,7 +24,8 @@ class RejectFolder:
     def of(tap: Tap) -> "RejectFolder | None":
         policy = tap.policy
         if policy.path and (policy.log or policy.action is Action.REDIRECT):
-            return RejectFolder(Staging(tap.storage, absolute(policy.path)))
+            tap.storage.is_folder(root := absolute(policy.path))  # Fails now for a wrong bucket.
+            return RejectFolder(Staging(tap.storage, root))
         return None
 
     def set_aside(self, files: Sequence[StagedFile]) -> None:

@@ -21,6 +21,7 @@ from headrace.taps.listing import Location, above_wildcards, hidden_around
 from headrace.taps.partition_names import canonical
 from headrace.taps.partition_tap import FIELDS_FILE, PartitionTap
 from headrace.taps.paths import base_name, is_data, is_local, is_within, join, parent
+from headrace.taps.records import decode, encode
 from headrace.taps.storage import Entry, InputFile
 from headrace.taps.tap import Tap
 from headrace.taps.transfers import in_parallel
@@ -87,28 +88,38 @@ class Sink:
         if self.tap.reader.transactional:
             raise acid.write_refusal(path)
         if location.is_folder:
-            entries = list(islice(self._entries(path), SAMPLED_ENTRIES))
-            if acid.is_transactional(dict(entries)):
-                raise acid.write_refusal(path)
-            self._check_kept()
-            if self.tap.mode is SinkMode.REPLACE and not self.partitioned:
-                # Another job may be replacing the files just now. The commit looks again.
-                with suppress(OperationalError):
+            # Another job may be replacing the files just now, or a broken commit may await its
+            # repair. The commit looks again.
+            with suppress(OperationalError):
+                entries = list(islice(self._entries(path), SAMPLED_ENTRIES))
+                if acid.is_transactional(dict(entries)):
+                    raise acid.write_refusal(path)
+                self._check_kept()
+                if self.tap.mode is SinkMode.REPLACE and not self.partitioned:
                     self._check_removable(path, _data(entries)[:_FILES_OPENED_EARLY])
 
     def _check_kept(self) -> None:
-        keeps = self.tap.mode is SinkMode.KEEP
-        if keeps and self.has_data() and not self._has_begun(self._entries(self.tap.path)):
+        if self.tap.mode is SinkMode.KEEP and self._begins(self.tap.path) and self.has_data():
             raise ProgrammingError(
                 f"{self.tap.path} already holds data, which SinkMode.KEEP leaves alone. "
                 "Use SinkMode.REPLACE to overwrite it, or SinkMode.UPDATE to add to it."
             )
 
-    def _has_begun(self, entries: Iterable[Entry]) -> bool:
-        """Whether an earlier window of this job has put files there, and so applied the mode."""
-        own = f"part-{self.staging.job}"
-        names = (base_name(name) for name, _ in entries)
-        return bool(self.staging.window) and any(name.startswith(own) for name in names)
+    def _begins(self, folder: str) -> bool:
+        """Whether the mode is still to be applied there. If so, notes that this window does it."""
+        staging, storage = self.staging, self.staging.storage
+        if not staging.window:
+            return True
+        # Either sign may be gone: files by a compaction, the note after a week with no rows.
+        note = join(staging.record("staging"), f"begun/{_digest([folder])}")
+        first = decode(storage, note)
+        if first and storage.find(replace(staging, window=first["window"]).record("done")):
+            return False
+        own = f"part-{staging.job}"
+        if any(base_name(name).startswith(own) for name, _ in storage.walk(folder)):
+            return False
+        storage.put(note, encode(window=staging.window))
+        return True
 
     def _folders(self, files: Sequence[StagedFile]) -> tuple[dict[str, list[str]], list[str]]:
         """The folders of each partition written (the first gets the files), and the new names."""
@@ -138,9 +149,9 @@ class Sink:
             entries = list(storage.walk(folder) if replaces else storage.children(folder))
             if acid.is_transactional(dict(entries)):
                 raise acid.write_refusal(folder)
-            if self._has_begun(entries):
-                return []
             if replaces:
+                if not self._begins(folder):
+                    return []
                 self._check_removable(folder, _data(entries))
                 replaced += _data(entries)
         return replaced

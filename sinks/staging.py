@@ -2,8 +2,8 @@
 
 import logging
 import secrets
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO
 
 from headrace.core.errors import OperationalError
@@ -42,6 +42,11 @@ class Staging:
             return join(self.record("staging"), f"done/{self.window}")
         return record_path(self.root, self.job, kind)
 
+    def among(self, stagings: Iterable["Staging"]) -> "Staging":
+        """Able to read the records of a job's other targets, which may need other options."""
+        routes = {join(s.root, RECORDS): s.storage for s in stagings if s.root != self.root}
+        return replace(self, storage=self.storage.routed(routes))
+
     def new_path(self) -> str:
         """A name of its own for each attempt at a file, since attempts may overlap."""
         return join(self.record("staging"), secrets.token_hex(12))
@@ -63,8 +68,10 @@ class Staging:
 class Owner:
     """The launcher's care of a staging folder, from before the job until its tasks have stopped."""
 
-    def __init__(self, staging: Staging) -> None:
+    def __init__(self, staging: Staging, all_of_job: Sequence[Staging] = ()) -> None:
+        """`all_of_job` may grow until the start."""
         self._staging = staging
+        self._all_of_job = all_of_job
         self._lock = FileLock(staging.storage, staging.record("owner"))
         self._heartbeat: Heartbeat | None = None
         self._existing: str | None = None
@@ -74,7 +81,7 @@ class Owner:
 
     def start(self, lock: bool = True) -> None:
         """With `lock`, the end of this process tells other jobs that the folder may be cleared."""
-        storage, root = self._staging.storage, self._staging.root
+        storage, root = self._storage, self._staging.root
         self.report = None
         if not self._is_clear:  # The `.done` of an earlier run would pass for this run's.
             self._recover()
@@ -96,7 +103,7 @@ class Owner:
     def end(self) -> None:
         """Completes or undoes a broken commit, and clears up, or leaves that to the next job."""
         staging = self._staging
-        storage, root = staging.storage, staging.root
+        storage, root = self._storage, staging.root
         if self._heartbeat:
             self._heartbeat.stop()
         try:
@@ -112,8 +119,12 @@ class Owner:
         self._lock.release()
         storage.prune(join(root, RECORDS), self._existing)
 
+    @property
+    def _storage(self) -> Storage:
+        return self._staging.among(self._all_of_job).storage
+
     def _recover(self) -> None:
-        storage, root = self._staging.storage, self._staging.root
+        storage, root = self._storage, self._staging.root
         if storage.find(self._staging.record("intent")):
             with locked(storage, root) as check:
                 recover(storage, root, check)

@@ -1,6 +1,7 @@
 """Paths as text: absolute local ones, and URLs of object stores."""
 
 import os
+import posixpath
 import re
 import secrets
 from datetime import UTC, datetime
@@ -8,7 +9,8 @@ from datetime import UTC, datetime
 from headrace.core.errors import ProgrammingError
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://(.*)", re.DOTALL)
-_HADOOP_SCHEMES = {"s3a": "s3", "s3n": "s3"}
+_HADOOP_SCHEMES = {"s3a": "s3", "s3n": "s3", "hdfs": "hdfs"}
+_ONE_SLASH = re.compile(r"(s3[an]?|gs|azfs|hdfs):/(?!/)", re.IGNORECASE)
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
@@ -18,10 +20,28 @@ def absolute(path: str | os.PathLike[str]) -> str:
         raise ProgrammingError(f"{path!r} is not a path.")
     if local := re.fullmatch(r"file:(?://(?:localhost)?)?(/(?!/).*)", text, re.DOTALL):
         return os.path.abspath(local[1])
-    if url := _URL.fullmatch(re.sub(r"^hdfs:/(?!/)", "hdfs:///", text)):
-        scheme = url[1].lower()
-        return f"{_HADOOP_SCHEMES.get(scheme, scheme)}://{url[2].rstrip('/')}"
+    if cut := _ONE_SLASH.match(text):
+        if cut[1].lower() != "hdfs" or not isinstance(path, str):
+            raise ProgrammingError(
+                f"{text} needs two slashes after {cut[1]}:. Give a URL as text, since "
+                "pathlib.Path drops one."
+            )
+        text = "hdfs:///" + text[cut.end() :]
+    if url := _URL.fullmatch(text):
+        return _url(url[1].lower(), url[2])
     return os.path.abspath(os.path.expanduser(text))
+
+
+def _url(scheme: str, rest: str) -> str:
+    home, _, inner = rest.partition("/")
+    if scheme.startswith("s3") and re.search(":.*@", home):
+        raise ProgrammingError(
+            f"Keys cannot be part of a {scheme}:// path. Give them as the options "
+            "s3_access_key_id and s3_secret_access_key, or in the environment."
+        )
+    if scheme in _HADOOP_SCHEMES:  # To Hadoop, `a//b` and `a/./b` are `a/b`. To S3 they are not.
+        scheme, rest = _HADOOP_SCHEMES[scheme], home + posixpath.normpath("/" + inner.lstrip("/"))
+    return f"{scheme}://{rest.rstrip('/')}"
 
 
 def is_local(path: str) -> bool:

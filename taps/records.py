@@ -42,7 +42,8 @@ class Intent:
 
     def to_bytes(self) -> bytes:
         def short(path: str) -> str:
-            return path.removeprefix(self.root.rstrip("/") + "/")
+            inner = path.removeprefix(self.root.rstrip("/") + "/")
+            return path if _is_full(inner) else inner  # A key may hold `//`.
 
         return encode(
             decider=short(self.decider),
@@ -54,7 +55,7 @@ class Intent:
     @staticmethod
     def read(storage: Storage, root: str, job: str) -> "Intent | None":
         def full(path: str) -> str:
-            return path if path.startswith("/") or "://" in path else join(root, path)
+            return path if _is_full(path) else join(root, path)
 
         path = record_path(root, job, "intent")
         try:
@@ -65,6 +66,10 @@ class Intent:
             return Intent(root, job, full(record["decider"]), add, remove, record["marks_success"])
         except (KeyError, TypeError, ValueError, AttributeError):
             raise _damaged(path) from None
+
+
+def _is_full(path: str) -> bool:
+    return path.startswith("/") or "://" in path
 
 
 def encode(**entries: object) -> bytes:

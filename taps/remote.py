@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from headrace.core.errors import NotSupportedError
+from headrace.core.errors import NotSupportedError, ProgrammingError
 from headrace.taps.store import Store
 
 _EXTRAS = {"s3": "aws", "gs": "gcp", "azfs": "azure"}
@@ -20,6 +20,7 @@ def store_of(url: str, options: Mapping[str, Any]) -> Store:
 @lru_cache(maxsize=16)
 def _store(scheme: str, cluster: str, pickled_options: bytes) -> Store:
     options = pickle.loads(pickled_options)
+    _check_names(scheme, options)
     if scheme == "hdfs":
         from headrace.taps.hdfs import Hdfs
 
@@ -42,6 +43,20 @@ def _store(scheme: str, cluster: str, pickled_options: bytes) -> Store:
     raise _refusal(scheme)
 
 
-def _refusal(scheme: str) -> NotSupportedError:
+def _check_names(scheme: str, options: Mapping[str, Any]) -> None:
+    """Beam passes over a mistyped endpoint, and the client would then turn to its default."""
+    prefix = f"{scheme}_"
+    if not (given := {name for name in options if name.startswith(prefix)}):
+        return
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    known = sorted(n for n in PipelineOptions([]).get_all_options() if n.startswith(prefix))
+    if unknown := sorted(given.difference(known)):
+        raise ProgrammingError(f"There is no option {unknown[0]}. Use {', '.join(known)}.")
+
+
+def _refusal(scheme: str) -> ProgrammingError | NotSupportedError:
+    if scheme == "file":
+        return ProgrammingError("A file: URL takes an absolute path, as in file:///data/t.")
     advice = f" Install headrace's extra [{_EXTRAS[scheme]}]." if scheme in _EXTRAS else ""
     return NotSupportedError(f"Paths that start with {scheme}:// cannot be used.{advice}")

@@ -4,6 +4,7 @@ Beam's own file system makes a client for each request, reads to the end of an o
 asked for, cannot list one level, and takes a missing bucket for an empty one.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -21,6 +22,7 @@ from botocore.exceptions import (
 )
 
 from headrace.core.settings import MIB
+from headrace.taps.paths import absolute
 from headrace.taps.store import Buckets, Status, unmarked
 from headrace.taps.transfers import download, upload, upload_whole
 
@@ -29,6 +31,9 @@ _UPLOAD = TransferConfig(_PART_BYTES, max_concurrency=4, multipart_chunksize=_PA
 # One request copies up to 5 GiB.
 _COPY = TransferConfig(4096 * MIB, multipart_chunksize=1024 * MIB, use_threads=False)
 _KEYS_DELETED_AT_ONCE = 1000
+_NOT_IN_XML = re.compile("[\x00-\x1f\ufffe\uffff]")
+_ODD_STEP = re.compile(r"(^|/)\.{0,2}/")
+_NOT_LITERAL = "this store does not keep `//`, `./` or `../` in a name. Take that out of the path"
 
 
 class S3(Buckets):
@@ -47,8 +52,12 @@ class S3(Buckets):
         return _status(found["ContentLength"], found)
 
     def is_folder(self, path: str) -> bool:
+        plain = absolute("s3a" + path.removeprefix("s3"))  # As Hadoop and some servers take it.
+        if plain != path.rstrip("/") and not any(self.descendants(path)) and self.is_folder(plain):
+            raise OSError(f"it holds nothing. Did you mean {plain}?")
         # A bucket is there even when it is empty: if not, the listing fails.
-        return next(self._listed(path, MaxKeys=1), None) is not None or not _address(path)["Key"]
+        is_filled = next(self._listed(path, MaxKeys=1), None) is not None
+        return is_filled or not _address(path)["Key"] or self._is_marked(path)
 
     def objects(self, folder: str) -> Iterator[tuple[str, Status]]:
         return self._listed(folder)
@@ -70,7 +79,12 @@ class S3(Buckets):
         return True
 
     def delete(self, paths: Iterable[str]) -> None:
-        addresses = [_address(path) for path in paths]
+        addresses = []
+        for address in map(_address, paths):
+            if _NOT_IN_XML.search(address["Key"]):  # Many keys at once are sent as XML.
+                self.client.delete_object(**address)
+            else:
+                addresses.append(address)
         for start in range(0, len(addresses), _KEYS_DELETED_AT_ONCE):
             keys = [{"Key": each["Key"]} for each in addresses[start:][:_KEYS_DELETED_AT_ONCE]]
             answer = self.client.delete_objects(
@@ -101,6 +115,8 @@ class S3(Buckets):
                 (each["Key"], _status(each["Size"], each)) for each in page.get("Contents", ())
             ]
             found += [(each["Prefix"], Status(0, 0)) for each in page.get("CommonPrefixes", ())]
+            if not all(key.startswith(prefix) for key, _ in found):
+                raise OSError(_NOT_LITERAL)
             yield from ((key[len(prefix) :], status) for key, status in sorted(found))
 
     def _fetch(self, path: str, version: str, start: int, end: int) -> bytes:
@@ -121,6 +137,12 @@ class S3(Buckets):
             self.client.put_object(**_address(path), Body=data.read())
         else:
             self.client.upload_fileobj(data, **_address(path), Config=_UPLOAD)
+        # Some servers take `a//b` for `a/b` in an object's name, and then list nothing there.
+        bucket, key = _address(path).values()
+        if _ODD_STEP.search(key):
+            found = self.client.list_objects_v2(Bucket=bucket, Prefix=key, MaxKeys=1)
+            if [each["Key"] for each in found.get("Contents", ())] != [key]:
+                raise OSError(_NOT_LITERAL)
 
 
 def _address(path: str) -> dict[str, str]:

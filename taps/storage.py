@@ -23,6 +23,7 @@ _DISK = LocalDisk()
 _COPY_BYTES = 8 << 20
 # Among the options, it follows every tap that is made with them, also to other workers.
 _CONFINEMENT = "headrace_confinement"
+_ROUTES = "headrace_routes"
 _STORE_OPTIONS = (
     "S3Options",
     "AwsOptions",
@@ -84,6 +85,10 @@ class Storage:
 
     def confined(self, confinement: Confinement) -> "Storage":
         return Storage({**self.options, _CONFINEMENT: confinement})
+
+    def routed(self, routes: Mapping[str, "Storage"]) -> "Storage":
+        """This storage, but for the given folders, each of which is reached through its own."""
+        return Storage({**self.options, _ROUTES: routes})
 
     def check_reach(self, path: str) -> None:
         """Refuses a path outside the confinement, if there is one. Every method here asks."""
@@ -247,7 +252,10 @@ class Storage:
         self.check_reach(path)
         if is_local(path):
             return _DISK
-        options = {name: value for name, value in self.options.items() if name != _CONFINEMENT}
+        for folder, storage in self.options.get(_ROUTES, {}).items():
+            if is_within(path, folder):
+                return storage._home(path)
+        options = {k: v for k, v in self.options.items() if k not in (_CONFINEMENT, _ROUTES)}
         with guarded("reach", path):
             return store_of(path, options)
 

@@ -6,6 +6,8 @@ from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
+_MARKER = "_$folder$"  # Hadoop's older clients leave an object `x_$folder$` beside each folder `x`.
+
 
 class Status(NamedTuple):
     size: int
@@ -69,7 +71,7 @@ class Buckets(Store):
         return ((unmarked(name), status) for name, status in self.objects(folder) if name)
 
     def is_folder(self, path: str) -> bool:
-        return next(self.objects(path), None) is not None
+        return next(self.objects(path), None) is not None or self._is_marked(path)
 
     def children(self, folder: str) -> Iterator[tuple[str, Status | None]]:
         seen = set()
@@ -81,7 +83,7 @@ class Buckets(Store):
 
     def delete_tree(self, path: str) -> None:
         below = [f"{path}/{name}" for name, _ in self.objects(path)]
-        self.delete([*below, path] if self.status(path) else below)
+        self.delete([*below, *filter(self.status, [path, *_markers(path)])])
 
     def make_folder(self, path: str) -> None:
         if not self.is_folder(path):
@@ -90,12 +92,19 @@ class Buckets(Store):
     def prune(self, folder: str) -> bool:
         return False
 
+    def _is_marked(self, folder: str) -> bool:
+        return any(map(self.status, _markers(folder)))
+
     def _next_level(self, folder: str) -> Iterator[tuple[str, Status]]:
         """Enough of `descendants` to show every child."""
         return self.descendants(folder)
 
 
+def _markers(folder: str) -> list[str]:
+    """A bucket has none: that name would be another bucket's."""
+    return [folder + _MARKER] if folder.count("/") > 2 else []
+
+
 def unmarked(name: str) -> str:
-    """Hadoop's older clients leave an object named `x_$folder$` beside each folder `x`."""
-    folder = name.removesuffix("_$folder$")
+    folder = name.removesuffix(_MARKER)
     return name if folder == name else folder + "/"

@@ -25,6 +25,7 @@ class GuardedStream(io.BufferedIOBase):
     def __init__(self, stream: BinaryIO, path: str) -> None:
         self._stream = stream
         self._path = path
+        self._action = "write" if stream.writable() else "read"  # An upload is sent on closing.
         self._position = 0
         self._failure: Error | None = None
 
@@ -65,7 +66,7 @@ class GuardedStream(io.BufferedIOBase):
         """Raises again if a write failed, since native writers may garble or swallow the error."""
         if not self.closed:
             super().close()
-            with guarded("close", self._path):
+            with guarded(self._action, self._path):
                 self._stream.close()
             if self._failure:
                 raise self._failure

@@ -7,16 +7,18 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from unittest.mock import patch
 
 import pytest
 
-from headrace import NotSupportedError, OperationalError, ProgrammingError, SinkMode
+from headrace import Hfs, NotSupportedError, OperationalError, ProgrammingError, SinkMode, TextLine
 from headrace.sinks import recovery
 from headrace.sinks.commit import commit
 from headrace.sinks.sink import Sink
 from headrace.sinks.staging import Owner
 from headrace.taps import locks
 from headrace.taps.local_disk import LocalDisk
+from headrace.taps.remote import store_of
 from support.stores import MemoryStore, intercepted
 from support.targets import (
     SIMULATED,
@@ -322,3 +324,35 @@ def test_an_overwrite_is_on_the_disk_before_the_old_files_go(tmp_path, monkeypat
     write_lines(lines_tap(root, SinkMode.REPLACE), NEW)
     (done,) = (path for path in synced if path.endswith(".done"))
     assert all(synced[path] for path in [root, done, *(f.name for f in lines_tap(root).files())])
+
+
+def die_before(monkeypatch, step, parts):
+    with monkeypatch.context() as broken, pytest.raises(SystemExit):
+        broken.setattr(f"headrace.sinks.commit.{step}", lambda *_: sys.exit())
+        commit(parts)
+
+
+@pytest.mark.parametrize("new_root", ["bucket"], indirect=True)
+@pytest.mark.parametrize("name", ["/a.txt", "from=http://host/a.txt"])
+def test_a_removed_key_may_look_like_a_whole_path(new_root, monkeypatch, name):
+    put_all(root := new_root(), {name: "old"})
+    sink = Sink.of(lines_tap(root, SinkMode.REPLACE))
+    die_before(monkeypatch, "complete", [(sink, staged(sink, NEW))])
+    assert read_lines(root) == NEW
+
+
+@pytest.mark.parametrize("new_root", ["bucket"], indirect=True)
+@pytest.mark.parametrize(("step", "lines"), [("_decide", NEW), ("complete", NEW + NEW)])
+def test_a_rerun_repairs_targets_that_need_different_options(
+    new_root, tmp_path, monkeypatch, step, lines
+):
+    bucket = Hfs(TextLine(), new_root(), SinkMode.UPDATE, {"key": "own"})
+    taps = bucket, lines_tap(tmp_path, SinkMode.UPDATE)
+
+    def parts():
+        return [(sink, staged(sink, NEW)) for sink in map(Sink.of, taps)]
+
+    with patch.object(store_of(bucket.path, {}), "status", side_effect=OSError("no keys")):
+        die_before(monkeypatch, step, parts())
+        commit(parts())
+    assert state_of([tap.path for tap in taps]) == (lines, lines)

@@ -1,5 +1,5 @@
 import gzip
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 
@@ -15,7 +15,15 @@ from headrace.sinks.commit import commit
 from headrace.sinks.copy import copy_files
 from headrace.sinks.sink import Sink
 from headrace.sinks.staging import Owner
-from support.targets import STORAGE, lines_tap, put_all, read_lines, staged, write_lines
+from support.targets import (
+    STORAGE,
+    lines_tap,
+    put_all,
+    read_lines,
+    staged,
+    stored_names,
+    write_lines,
+)
 
 
 @dataclass
@@ -140,7 +148,7 @@ def test_a_failure_to_register_changes_nothing(new_root):
     put_all(root := new_root(), {"k=1/a.txt": "a"})
     with pytest.raises(OperationalError, match="away"):
         write_lines(partitioned(root, SinkMode.UPDATE, Refusing()), ["b"], "k=2")
-    assert [name for name, _ in STORAGE.children(root)] == ["k=1/"]
+    assert list(stored_names(root)) == ["k=1/", "k=1/a.txt"]
 
 
 def test_a_partition_name_that_no_folder_can_have(tmp_path):
@@ -158,3 +166,27 @@ def test_files_are_copied_unparsed_and_keep_their_codec(new_root):
     copy_files(f"{source}/a.dat", partitioned(root, SinkMode.REPLACE), "k=1")
     assert contents(partitioned(root, mode)) == [(1, "a")]
     assert STORAGE.exists(f"{source}/a.dat")
+
+
+def of_window(sink, name):
+    return replace(sink, staging=replace(sink.staging, window=name))
+
+
+@pytest.mark.parametrize("mode", [SinkMode.KEEP, SinkMode.REPLACE])
+def test_a_later_window_adds_after_another_job_has_compacted_the_first(new_root, mode):
+    stream = Sink.of(lines_tap(root := new_root(), mode))
+    with Owner(stream.staging):
+        commit([(of_window(stream, "1"), staged(stream, ["one"]))])
+        write_lines(lines_tap(root, SinkMode.REPLACE), read_lines(root))
+        commit([(of_window(stream, "2"), staged(stream, ["two"]))])
+    assert sorted(read_lines(root)) == ["one", "two"]
+
+
+def test_a_window_that_was_not_committed_leaves_the_replacing_to_the_next(new_root):
+    write_lines(lines_tap(root := new_root()), ["old"])
+    stream = Sink.of(lines_tap(root, SinkMode.REPLACE))
+    with Owner(stream.staging):
+        of_window(stream, "1").changes(first := staged(stream, ["one"]))
+        commit([(of_window(stream, "2"), staged(stream, ["two"]))])
+        commit([(of_window(stream, "1"), first)])
+    assert read_lines(root) == ["one", "two"]

@@ -8,7 +8,19 @@ import pyarrow as pa
 import pytest
 from pyarrow import orc
 
-from headrace import FromRows, Hfs, Json, OperationalError, OrcFile, Read, SinkMode, Write
+from headrace import (
+    Csv,
+    FromRows,
+    Hfs,
+    Json,
+    OperationalError,
+    OrcFile,
+    ProgrammingError,
+    Read,
+    SinkMode,
+    Write,
+    connect,
+)
 from headrace.taps.remote import store_of
 from headrace.taps.transfers import in_parallel
 from support.servers import KEY, s3_endpoint
@@ -121,3 +133,54 @@ def test_taps_take_the_options_of_their_pipeline(s3, new_pipeline, monkeypatch):
     with new_pipeline(*flags) as p:
         _ = p | Read(Hfs(Json(), f"{s3}/a")) | Write(Hfs(Json(), f"{s3}/b"))
     assert Hfs(Json(), f"{s3}/b", options=options).read().to_pylist() == [{"id": 1}]
+
+
+def test_a_mistyped_option_is_refused(s3):
+    with pytest.raises(ProgrammingError, match=r"no option s3_endpoint\. .*s3_endpoint_url"):
+        Hfs(Json(), s3, options={"s3_endpoint": s3_endpoint()}).read()
+
+
+def test_keys_that_xml_cannot_hold_are_replaced(s3):
+    for name in ("a\x01b", "c\uffff", "d e+%41é"):
+        STORAGE.put(f"{s3}/{name}.txt", b"old")
+    write_lines(lines_tap(s3, SinkMode.REPLACE), ["new"])
+    assert len(list(stored_names(s3))) == 2
+    assert read_lines(s3) == ["new"]
+
+
+@pytest.mark.parametrize("spelling", ["s3://bucket/{}//t", "s3://bucket//{}/t"])
+def test_a_doubled_slash_is_kept_or_refused_at_once(s3, spelling):
+    path = spelling.format(key := s3.removeprefix("s3://bucket/"))
+    client = store_of(s3, {}).client
+    client.put_object(Bucket="bucket", Key=f"{key}//probe", Body=b"")
+    if STORAGE.find(f"{s3}/probe") is None:
+        write_lines(lines_tap(path), ["row"])
+        assert read_lines(path) == ["row"]
+        return
+    # SeaweedFS drops the slash from an object's name, but not from a listing's prefix.
+    with pytest.raises(OperationalError, match="does not keep `//`"):
+        write_lines(lines_tap(path), ["row"])
+    client.put_object(Bucket="bucket", Key=f"{key}/t/", Body=b"")
+    STORAGE.put(f"{s3}/t/a.txt", b"row")
+    with pytest.raises(OperationalError, match=f"does not keep `//`|Did you mean {s3}/t"):
+        read_lines(path)
+
+
+def test_a_wrong_bucket_for_rejects_or_results_is_named_before_the_job(s3, new_pipeline, tmp_path):
+    scheme = Csv("id int", bad_records_action="redirect", bad_record_path="s3://absent/bad")
+    STORAGE.put(f"{s3}/a.csv", b"id\n1\n")
+    with pytest.raises(OperationalError, match="NoSuchBucket"):
+        new_pipeline() | Read(Hfs(scheme, s3))
+    connection = connect(tmp_path, ["--temp_location=s3://absent/temp"])
+    with connection, pytest.raises(OperationalError, match=r"look at .*NoSuchBucket"):
+        connection.execute("SELECT 1")
+
+
+def test_a_local_sink_reaches_the_rejects_with_their_own_options(s3, new_pipeline, tmp_path):
+    STORAGE.put(f"{s3}/a.csv", b"id\n1\nno\n")
+    scheme = Csv("id int", bad_records_action="redirect", bad_record_path=f"{s3}/bad")
+    source = Hfs(scheme, f"{s3}/a.csv", options={"s3_endpoint_url": s3_endpoint()})
+    with patch.object(store_of(s3, {}), "client", None), new_pipeline() as p:
+        _ = p | Read(source) | Write(Hfs(Json(), tmp_path / "out"))
+    assert read_lines(f"{s3}/bad") == ["id\nno"]
+    assert not (tmp_path / "out/_headrace").exists()

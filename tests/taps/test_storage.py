@@ -1,6 +1,7 @@
 import errno
 import os
 import pickle
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -10,7 +11,7 @@ from headrace import NotSupportedError, OperationalError, ProgrammingError
 from headrace.taps.paths import absolute
 from headrace.taps.storage import Storage
 from support.stores import MemoryStore
-from support.targets import STORAGE, lines_tap, put_all, stored_names
+from support.targets import SERVED, STORAGE, lines_tap, put_all, stored_names
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,12 @@ from support.targets import STORAGE, lines_tap, put_all, stored_names
         ("file://localhost/a", "/a"),
         ("s3a://bucket/key/", "s3://bucket/key"),
         ("gs://bucket", "gs://bucket"),
+        # Hadoop's Path normalises; an S3 key is literal.
+        ("s3a://bucket//a/./b//c/../d", "s3://bucket/a/b/d"),
+        ("s3a://bucket/../other", "s3://bucket/other"),
+        ("hdfs://host:8020/a//b/", "hdfs://host:8020/a/b"),
+        ("hdfs:/a", "hdfs:///a"),
+        ("s3://bucket/a//b:c@d", "s3://bucket/a//b:c@d"),
     ],
 )
 def test_spellings_of_a_path(given, wanted):
@@ -38,6 +45,23 @@ def test_a_relative_path_is_fixed_when_the_tap_is_made(tmp_path, monkeypatch):
 def test_what_is_not_a_path(path):
     with pytest.raises(ProgrammingError, match="not a path"):
         absolute(path)
+
+
+@pytest.mark.parametrize("path", [Path("s3a://bucket/t"), Path("hdfs://host/t"), "gs:/bucket/t"])
+def test_a_url_that_lost_a_slash_is_not_taken_for_another_place(path):
+    with pytest.raises(ProgrammingError, match="two slashes"):
+        absolute(path)
+
+
+def test_keys_in_a_url_are_refused_and_not_shown():
+    with pytest.raises(ProgrammingError, match="s3_access_key_id") as refusal:
+        absolute("s3a://name:hush@bucket/t")
+    assert "hush" not in str(refusal.value)
+
+
+def test_a_file_url_with_a_relative_path_is_refused():
+    with pytest.raises(ProgrammingError, match="file:///"):
+        lines_tap("file://data/t").read()
 
 
 def test_an_unknown_store_is_refused():
@@ -146,3 +170,11 @@ def test_a_tap_keeps_its_own_options_and_otherwise_takes_those_of_the_pipeline()
         "http://127.0.0.1:2",
     )
     assert "127.0.0.1" not in repr(Storage.of({"s3_endpoint_url": "http://127.0.0.1:1"}))
+
+
+@pytest.mark.parametrize("new_root", ["bucket", SERVED[0]], indirect=True)
+def test_an_older_folder_marker_is_a_folder_and_goes_with_it(new_root):
+    put_all(root := new_root(), {"empty_$folder$": "", "full_$folder$": "", "full/a": "row"})
+    assert lines_tap(f"{root}/empty").read().num_rows == 0
+    STORAGE.delete_tree(f"{root}/full")
+    assert list(stored_names(root)) == ["empty/"]
