@@ -1,24 +1,44 @@
 """Spares Beam work that it repeats for every transform, and that is most of a small job's time."""
 
+from collections.abc import Callable
+from copy import copy
+from functools import cache, partialmethod
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.transforms.core import get_function_args_defaults
 from apache_beam.typehints.decorators import IOTypeHints
-
-# Kept outside the options, which Beam copies and pickles.
-_views: WeakKeyDictionary[PipelineOptions, dict[type, PipelineOptions]] = WeakKeyDictionary()
 
 
 class LeanOptions(PipelineOptions):
-    """Remembers its views, which share its values. Beam builds an argument parser for each."""
+    """Options with values and no flags. Beam would build a parser for each look at them."""
 
     def view_as(self, cls: type) -> Any:
-        views = _views.setdefault(self, {})
-        if cls not in views:
-            views[cls] = super().view_as(cls)
-        return views[cls]
+        blank = _blank(cls)
+        for name in blank._all_options.keys() - self._all_options.keys():
+            self._all_options[name] = copy(blank._all_options[name])
+        view: Any = object.__new__(cls)
+        vars(view).update(vars(blank), _all_options=self._all_options)
+        return view
+
+    def get_all_options(self, *arguments: Any, **keywords: Any) -> dict[str, Any]:
+        keywords.pop("display_warnings", None)  # They are about flags.
+        if arguments or keywords != {"retain_unknown_options": True}:
+            return super().get_all_options(*arguments, **keywords)
+        defaults = _defaults(*PipelineOptions.__subclasses__())
+        return {**{name: copy(value) for name, value in defaults.items()}, **self._all_options}
+
+
+@cache
+def _blank(kind: type[PipelineOptions]) -> PipelineOptions:
+    return kind([])
+
+
+@cache
+def _defaults(*_kinds: type) -> dict[str, Any]:
+    """They change only when an import defines another kind of options."""
+    return dict(PipelineOptions([]).get_all_options())
 
 
 class LeanFn(beam.DoFn):
@@ -28,8 +48,25 @@ class LeanFn(beam.DoFn):
         # In search of state and timers, Beam reads the signature of all that is listed, ten times.
         return ["process"]
 
+    def _signature(self, method: str) -> Any:
+        return tuple(map(list, _signature_of(getattr(type(self), method))))
+
+    # Beam asks these in place of reading the signatures again.
+    _inspect_process = partialmethod(_signature, "process")
+    _inspect_process_batch = partialmethod(_signature, "process_batch")
+    _inspect_start_bundle = partialmethod(_signature, "start_bundle")
+    _inspect_finish_bundle = partialmethod(_signature, "finish_bundle")
+    _inspect_setup = partialmethod(_signature, "setup")
+    _inspect_teardown = partialmethod(_signature, "teardown")
+
     def default_type_hints(self) -> IOTypeHints:
         return IOTypeHints.empty()
 
     def infer_output_type(self, input_type: Any) -> Any:
         return beam.typehints.Any
+
+
+@cache
+def _signature_of(method: Callable[..., Any]) -> tuple[list[str], list[Any]]:
+    (_, *names), defaults = get_function_args_defaults(method)
+    return names, defaults

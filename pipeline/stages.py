@@ -126,7 +126,8 @@ class _Graph:
             beam.pvalue.AsIter(_flattened(self._sent[number], f"{label} copy {number}"))
             for number in copied
         ]
-        tags = [tag(position) for position in taps for tag in (findings_tag, counts_tag)]
+        tags = [counts_tag(position) for position in taps]
+        tags += [findings_tag(at) for at, (tap, _) in taps.items() if not tap.policy.stops_at_first]
         asides = list(aside_tags(program.query))
         tags += [tag for _, _, tag in asides]
         made = source | label >> beam.ParDo(run, *sides).with_outputs(*tags, main="rows")

@@ -45,7 +45,7 @@ class Reach:
 def _place(pipeline: beam.Pipeline) -> Place:
     # By name, because importing a runner is slow or needs its libraries.
     runner = {kind.__name__ for kind in type(pipeline.runner).__mro__}
-    options = pipeline.options.get_all_options()
+    options = pipeline.options.get_all_options(retain_unknown_options=True)
     if "DaskRunner" in runner:
         raise NotSupportedError(
             "Beam's Dask runner mixes up a step's outputs and runs only a pipeline's last branch, "
