@@ -11,6 +11,7 @@ from headrace.pipeline.monitoring import report_read
 from headrace.pipeline.tasks import JobHandle, Task
 from headrace.schemes.scheme import Request
 from headrace.taps.joining import joined
+from headrace.taps.paths import is_local
 from headrace.taps.tap import Split, Tap
 
 Scans = Mapping[int, tuple[Tap, Request]]  # By the position of the stage's input.
@@ -20,6 +21,7 @@ SPLITS = 0  # Stands where a parcel has its exchange's number.
 _FILE_COST_BYTES = MIB // 16
 # Pieces this small divide evenly among the workers of one machine.
 _LOCAL_SPLIT_BYTES = 8 * MIB
+_MANY_FILES, _TINY_BYTES = 1000, MIB // 32
 
 
 def list_whole(scans: Scans, task: Task) -> dict[int, list[Split]]:
@@ -44,18 +46,20 @@ class ListTasks(LeanFn):
         tap, request = small.pop(self._divided)
         whole = _listed(small)
         report_read(tap)
-        for number, share in enumerate(self._shares(tap, request)):
+        for number, share in enumerate(self._shares(tap, request, task)):
             splits = {**whole, self._divided: share}
             task.advance(expected=sum(split.size for each in splits.values() for split in each))
             yield number, (SPLITS, cloudpickle.dumps(splits))
 
-    def _shares(self, tap: Tap, request: Request) -> Iterator[list[Split]]:
+    def _shares(self, tap: Tap, request: Request, task: Task) -> Iterator[list[Split]]:
         split_bytes = request.settings.split_bytes
         if self._workers is None:
             return _packed(tap.splits(request), split_bytes)
         # The embedded runner deals tasks out in advance. One each builds its hash tables once.
         finer = replace(request.settings, split_bytes=min(split_bytes, _LOCAL_SPLIT_BYTES))
         splits = list(tap.splits(replace(request, settings=finer)))
+        if task.at_home and all(map(is_local, tap.paths)) and _are_crumbs(splits):
+            return iter([splits])
         shares = _packed(splits, sum(map(_cost, splits)) / self._workers)
         return (joined(share, split_bytes) for share in shares)
 
@@ -64,6 +68,11 @@ def _listed(scans: Scans) -> dict[int, list[Split]]:
     for tap, _ in scans.values():
         report_read(tap)
     return {position: list(tap.splits(request)) for position, (tap, request) in scans.items()}
+
+
+def _are_crumbs(splits: list[Split]) -> bool:
+    """Threads that read such files side by side lose more to the GIL than they gain."""
+    return len(splits) >= max(_MANY_FILES, sum(split.size for split in splits) / _TINY_BYTES)
 
 
 def _cost(split: Split) -> int:

@@ -129,15 +129,15 @@ class Task:
 
     def __init__(self, handle: JobHandle) -> None:
         self._handle = handle
-        self._at_home = handle.id in launched
+        self.at_home = handle.id in launched  # Whether this is the launching process.
         self._control = launched.get(handle.id) or Control()
-        if self._at_home and launched[handle.id] is None:
+        if self.at_home and launched[handle.id] is None:
             self._control.cancel()
 
     def check(self) -> None:
         if self._control.failure:
             raise CancelledError(_CANCELLED)
-        if not self._at_home and (stop := self._handle.stop_file) and stop.exists():
+        if not self.at_home and (stop := self._handle.stop_file) and stop.exists():
             raise failures.decoded(stop.read_text()) or CancelledError(_CANCELLED)
 
     def advance(self, read: int = 0, expected: int = 0) -> None:
@@ -177,7 +177,7 @@ class Task:
     def _report(self, error: Error) -> None:
         # Without this, Beam logs a traceback and appends its step's name to the message.
         error._tagged_with_step = True  # type: ignore[attr-defined]
-        if not self._at_home:
+        if not self.at_home:
             error.add_note(failures.encoded(error))
             self._handle.stop_workers(error)
         elif self._handle.embedded:  # Other runners try a failed bundle again.

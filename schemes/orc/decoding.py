@@ -5,7 +5,7 @@ Arrow's reader is fast and releases the GIL, but it cannot skip rows, holds only
 and leaves to us which bytes are fetched.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import count
@@ -57,7 +57,8 @@ def decode(root: Column, streams: Streams, tail: Tail) -> pa.StructArray:
     batch = pyarrow.orc.ORCFile(file).read_stripe(0)
     if batch.num_rows != streams.rows:
         raise ValueError(f"a stripe gave {batch.num_rows} rows in place of {streams.rows}")
-    return finished(batch.to_struct_array(), root, _origin(streams, tail))
+    origin = _origin(streams, tail, partial(_has_valid_dictionary, streams, tail))
+    return finished(batch.to_struct_array(), root, origin)
 
 
 def decode_in_batches(
@@ -67,7 +68,7 @@ def decode_in_batches(
     from pyarrow import dataset  # Slow to load, and small files do not need it.
 
     fragment = dataset.OrcFileFormat().make_fragment(_small_file(_parts(root), streams, tail))
-    origin, rows = _origin(streams, tail), 0
+    origin, rows = _origin(streams, tail, cache(partial(_has_valid_dictionary, streams, tail))), 0
     for batch in fragment.to_batches(batch_size=batch_rows, use_threads=False, batch_readahead=0):
         rows += batch.num_rows
         yield finished(batch.to_struct_array(), root, origin)
@@ -75,8 +76,7 @@ def decode_in_batches(
         raise ValueError(f"a stripe gave {rows} rows in place of {streams.rows}")
 
 
-def _origin(streams: Streams, tail: Tail) -> Origin:
-    judge = cache(partial(_has_valid_dictionary, streams, tail))
+def _origin(streams: Streams, tail: Tail, judge: Callable[[Column], bool]) -> Origin:
     return Origin(streams.stripe_footer.zone.decode(), tail.hybrid_calendar, judge)
 
 
