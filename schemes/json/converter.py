@@ -12,14 +12,15 @@ import pyarrow.compute as pc
 
 from headrace.core import nested, types
 from headrace.core.casts import TextFormat, from_text, why_bad
-from headrace.core.casts.strings import matches, only, to_mask
+from headrace.core.casts.strings import bytes_of, matches, only, to_mask
 from headrace.core.types import ArrayType, DataType, Field, MapType, StructType, UnionType
 from headrace.schemes.json import scanning
 from headrace.schemes.json.dialect import Dialect
 from headrace.schemes.json.epochs import EPOCH, from_epoch
 from headrace.schemes.json.members import MemberFinder
-from headrace.schemes.json.scanning import ARRAY, OBJECT, QUOTE
-from headrace.schemes.json.tree import ABSENT, NULL, Tree, ranges, repeats
+from headrace.schemes.json.runs import ranges, repeats
+from headrace.schemes.json.scanning import ARRAY, COLON, OBJECT, QUOTE
+from headrace.schemes.json.tree import ABSENT, NULL, Tree
 
 
 class Misfits(NamedTuple):
@@ -61,7 +62,7 @@ class Converter:
 
     def _scalar(self, nodes: np.ndarray, data_type: DataType, name: str) -> pa.Array:
         texts = self.tree.texts(nodes)
-        kinds = self.tree.kinds[nodes]
+        kinds = self.tree.kinds.take(nodes)
         if self.dialect.lowers_keys and (containers := scanning.opens(kinds)).any():
             lowered = scanning.with_lower_case_keys(texts.filter(containers))
             texts = pc.replace_with_mask(texts, containers, lowered)
@@ -72,19 +73,21 @@ class Converter:
         return values
 
     def _parsed(self, texts: pa.StringArray, data_type: DataType) -> pa.Array:
-        if data_type in types.TIMESTAMPS and not self.format.timestamp:
-            numeric = matches(texts, EPOCH)
-            if not numeric.false_count:
-                return from_epoch(texts, data_type)
+        takes_epochs = data_type in types.TIMESTAMPS and not self.format.timestamp
+        # The colon of a clock shows at once that not all are numbers.
+        if takes_epochs and COLON not in bytes_of(texts) and not matches(texts, EPOCH).false_count:
+            return from_epoch(texts, data_type)
+        values, bad = from_text(texts, data_type, self.format)
+        if takes_epochs and bad is not None:
+            numeric = matches(only(texts, bad), EPOCH)
             if numeric.true_count:
-                spelled, _ = from_text(only(texts, pc.invert(numeric)), data_type, self.format)
-                return pc.coalesce(spelled, from_epoch(only(texts, numeric), data_type))
-        return from_text(texts, data_type, self.format)[0]
+                return pc.coalesce(values, from_epoch(only(texts, numeric), data_type))
+        return values
 
     def _struct(self, nodes: np.ndarray, data_type: StructType, name: str) -> pa.Array:
         kinds, fields = self.tree.kinds[nodes], data_type.fields
         valid = (kinds == OBJECT) | ((kinds == ARRAY) & (self.tree.sizes[nodes] == len(fields)))
-        self._refuse(nodes[~valid & ~self._means_null(nodes)], Field(name, data_type))
+        self._refuse(nodes[~valid & ~self.tree.means_null(nodes)], Field(name, data_type))
         found = self.finder.find(nodes, [each.name for each in fields])
         self.refuse_rivals(found.rivals, name)
         self.unknown.append(found.unknown)
@@ -95,7 +98,7 @@ class Converter:
         return nested.struct_of(data_type, members, len(nodes), valid)
 
     def _array(self, nodes: np.ndarray, data_type: ArrayType, name: str) -> pa.Array:
-        is_array, valid = self.tree.kinds[nodes] == ARRAY, ~self._means_null(nodes)
+        is_array, valid = self.tree.kinds[nodes] == ARRAY, ~self.tree.means_null(nodes)
         # Any other value is its own single element.
         counts = np.where(is_array, self.tree.sizes[nodes], valid)
         elements = ranges(np.where(is_array, self.tree.eldest[nodes], nodes), counts)
@@ -104,7 +107,7 @@ class Converter:
 
     def _map(self, nodes: np.ndarray, data_type: MapType, name: str) -> pa.Array:
         valid = self.tree.kinds[nodes] == OBJECT
-        self._refuse(nodes[~valid & ~self._means_null(nodes)], Field(name, data_type))
+        self._refuse(nodes[~valid & ~self.tree.means_null(nodes)], Field(name, data_type))
         members, counts = self.tree.children(np.where(valid, nodes, ABSENT))
         keys = spelled = self.tree.keys_of(members)
         values = self.convert(members, data_type.value, f"{name}[]")
@@ -139,9 +142,6 @@ class Converter:
             waiting &= ~taken
         self._refuse(nodes[waiting], Field(name, data_type))
         return nested.union_of(data_type, tags, members)
-
-    def _means_null(self, nodes: np.ndarray) -> np.ndarray:
-        return (self.tree.kinds[nodes] == NULL) | self.tree.is_empty_string(nodes)
 
     def _refuse(self, nodes: np.ndarray, wanted: Field) -> None:
         if len(nodes):

@@ -21,7 +21,10 @@ def from_epoch(texts: pa.StringArray, data_type: DataType) -> pa.Array:
         per_second, least, most = 10**6, FIRST_SECOND * 10**6, (LAST_SECOND + 1) * 10**6 - 1
     else:
         per_second, least, most = 10**9, -(1 << 63) + 1, (1 << 63) - 1
-    if pc.match_substring_regex(texts, "[.eE]").true_count:
+    if (
+        pc.ascii_is_decimal(texts).false_count
+        and pc.match_substring_regex(texts, "[.eE]").true_count
+    ):
         ticks = _fractional(texts, per_second, least, most)
     else:
         numbers, _ = from_text(texts, BIGINT)

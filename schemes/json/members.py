@@ -11,6 +11,8 @@ from headrace.schemes.json.dialect import Dialect
 from headrace.schemes.json.scanning import ARRAY, OBJECT
 from headrace.schemes.json.tree import ABSENT, Tree
 
+_NO_ENTRY = -1 << 32  # Still negative when a node is added to it.
+
 
 class Members(NamedTuple):
     by_name: np.ndarray  # For each name, a node for each parent.
@@ -30,28 +32,31 @@ class MemberFinder:
         keys = pa.array([self._dialect.key_of(name) for name in names], pa.string())
         wanted = self._folded(keys).dictionary_encode()  # A mapping may give two fields one key.
         slots = len(wanted.dictionary)
-        kinds = tree.kinds[parents]
-        members, counts = tree.children(np.where(kinds == OBJECT, parents, ABSENT))
-        rows = np.repeat(np.arange(len(parents)), counts)
-        # The last row of the table takes the members that nobody wants.
-        table = np.full((slots + 1, len(parents)), ABSENT)
+        shapes = tree.shapes_of(parents)
+        rows = np.repeat(np.arange(len(shapes.sizes)), shapes.sizes)
+        entries = np.arange(len(rows))
+        # The entry of each shape for each key. The last row takes those that nobody wants.
+        table = np.full((slots + 1, len(shapes.sizes)), _NO_ENTRY)
         slot_of_key = _positions(self._keys, wanted.dictionary)
-        slot = slot_of_key[tree.key_indices[members]]
-        table.ravel()[slot * len(parents) + rows] = members
-        contested = np.flatnonzero(np.bincount(slot_of_key, minlength=slots)[:slots] > 1)
-        lost = np.zeros(len(members), bool)
-        if len(contested):
-            lost = (table[slot, rows] != members) & (slot < slots)
+        slot = slot_of_key.take(shapes.codes)
+        table.ravel()[slot * len(shapes.sizes) + rows] = entries
+        lost = np.zeros(len(rows), bool)
+        if (np.bincount(slot_of_key, minlength=slots)[:slots] > 1).any():
+            lost = (table[slot, rows] != entries) & (slot < slots)
         if self._dialect.dots_in_keys:
             undotted = _positions(pc.replace_substring(self._keys, ".", "_"), wanted.dictionary)
-            second = undotted[tree.key_indices[members]]
-            free = (second < slots) & (table[second, rows] == ABSENT)
-            table[second[free], rows[free]] = members[free]
-            lost |= free & (table[second, rows] != members)
-        by_name = table[:slots] if slots == len(names) else table[wanted.indices.to_numpy()]
-        if len(arrays := np.flatnonzero((kinds == ARRAY) & (tree.sizes[parents] == len(names)))):
+            second = undotted[shapes.codes]
+            free = (second < slots) & (table[second, rows] == _NO_ENTRY)
+            table[second[free], rows[free]] = entries[free]
+            lost |= free & (table[second, rows] != entries)
+        by_name = (table[wanted.indices.to_numpy()] - shapes.starts).take(shapes.shape_of, axis=1)
+        by_name += shapes.eldest
+        np.maximum(by_name, ABSENT, out=by_name)
+        arrays = np.flatnonzero(tree.kinds.take(parents) == ARRAY)
+        if len(arrays := arrays[tree.sizes[parents[arrays]] == len(names)]):
             by_name[:, arrays] = tree.eldest[parents[arrays]] + np.arange(len(names))[:, None]
-        return Members(by_name, members[lost], members[slot == slots])
+        rivals, unknown = np.flatnonzero(lost), np.flatnonzero(slot == slots)
+        return Members(by_name, shapes.members(rivals), shapes.members(unknown))
 
     def follow(self, parents: np.ndarray, path: str) -> tuple[np.ndarray, np.ndarray]:
         """The nodes at a dotted path, and any rivals. A key may itself hold dots."""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from headrace.core.casts.strings import joined, offsets_of
 from headrace.schemes.json import syntax
 from headrace.schemes.json.dialect import Dialect
-from headrace.schemes.json.scanning import NEWLINE
+from headrace.schemes.json.scanning import NEWLINE, Text
 from headrace.schemes.json.tree import ABSENT, Tree
 from headrace.schemes.lines import Block
 from headrace.schemes.scheme import Places
@@ -47,11 +47,13 @@ class Parsed:
     def __init__(self, texts: pa.BinaryArray, dialect: Dialect) -> None:
         self.blank = np.zeros(len(texts), bool)
         self._misspelled: dict[int, str] = {}
-        sound = syntax.well_spelled(texts)
+        text = Text(texts)
+        sound = syntax.well_spelled(text)
         if not sound.all():
             texts, sound = self._mended(texts, sound, dialect)
+            text = Text(texts.filter(sound))
         self._record_of_line = np.flatnonzero(sound)
-        self.tree = Tree(texts if sound.all() else texts.filter(sound), dialect.lowers_keys)
+        self.tree = Tree(text, dialect.lowers_keys)
 
     def roots(self) -> np.ndarray:
         roots = np.full(len(self.blank), ABSENT)
@@ -76,7 +78,7 @@ class Parsed:
         odd, is_odd = odd.filter(~blank), ~sound & ~self.blank
         if dialect.serde:
             odd = pa.array(map(syntax.tightened, odd.to_pylist()), pa.binary())
-        cured = syntax.well_spelled(odd)
+        cured = syntax.well_spelled(Text(odd))
         reasons = map(syntax.why_malformed, odd.filter(~cured).to_pylist())
         self._misspelled = dict(zip(np.flatnonzero(is_odd)[~cured].tolist(), reasons, strict=True))
         if cured.any():

@@ -6,11 +6,61 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from headrace.core.casts.strings import bytes_of, offsets_of
+from headrace.schemes.json import bits
 from headrace.schemes.lines.block import binary_array, joined
 
 NEWLINE, SPACE, QUOTE, BACKSLASH, COMMA, COLON = b'\n "\\,:'
 ARRAY, ARRAY_END, OBJECT, OBJECT_END = b"[]{}"
 _BRACE_BIT = OBJECT ^ ARRAY
+_LONGEST_ESCAPE = len(r"\u0000")
+
+
+class Text:
+    """JSON texts laid end to end, and which of their bytes are outside strings."""
+
+    def __init__(self, texts: pa.Array) -> None:
+        self.texts = texts
+        self.data = bytes_of(texts)
+        self.offsets = offsets_of(texts) - offsets_of(texts)[0]
+        self._quotes, self._slashes = _quotes_and_slashes(self.data)
+        # A string that is not closed ends with its text.
+        unclosed = np.diff(bits.count_before(self._quotes, self.offsets)) & 1 == 1
+        bits.flip(self._quotes, self.offsets[1:][unclosed] - 1)
+        self._outside = ~bits.odd_so_far(self._quotes)
+
+    def outline(self) -> pa.BinaryArray:
+        """The texts without most of what their strings hold. Each is as valid as it was."""
+        kept = self._outside | self._quotes | bits.pack(self.data < SPACE)
+        if self._slashes.any():
+            # One byte more than an escape, or halves of a character that lie apart would meet.
+            kept |= self._slashes
+            for steps in range(1, _LONGEST_ESCAPE + 1):
+                kept |= bits.later(self._slashes, steps)
+        return self._only(kept)
+
+    def compact(self) -> pa.Array:
+        """The texts without the spaces between their tokens."""
+        spaces = self._blanks() & bits.pack(self.data != NEWLINE)
+        return self._only(~spaces).view(self.texts.type) if spaces.any() else self.texts
+
+    def blank_count(self) -> int:
+        """Of spaces between tokens, and line ends."""
+        return int(np.bitwise_count(self._blanks()).sum())
+
+    def marks(self) -> np.ndarray:
+        """Where valid texts have punctuation, and the last place of each."""
+        found = bits.pack(self.data == COMMA)
+        # Outside strings, only brackets and colons have so much in their low five bits.
+        found |= bits.pack(self.data & 31 >= COLON & 31)
+        flags = bits.unpack(found & self._outside, len(self.data))
+        flags[self.offsets[1:] - 1] = True
+        return np.flatnonzero(flags)
+
+    def _blanks(self) -> np.ndarray:
+        return bits.pack(self.data <= SPACE) & self._outside
+
+    def _only(self, kept: np.ndarray) -> pa.BinaryArray:
+        return binary_array(bits.select(self.data, kept), bits.count_before(kept, self.offsets))
 
 
 def opens(data: np.ndarray) -> np.ndarray:
@@ -26,42 +76,24 @@ def depths(marks: np.ndarray) -> np.ndarray:
     return np.cumsum(opens(marks).view(np.int8) - closes(marks).view(np.int8), dtype=np.int32)
 
 
-def punctuation(data: np.ndarray) -> np.ndarray:
-    return opens(data) | closes(data) | (data == COMMA) | (data == COLON) | (data == NEWLINE)
-
-
 def outside_strings(data: np.ndarray) -> np.ndarray:
     """Which bytes follow an even number of unescaped quotes, counting themselves."""
-    quotes = np.zeros(len(data) // 64 * 64 + 64, bool)
-    np.equal(data, QUOTE, out=quotes[: len(data)])
-    if (slashes := data == BACKSLASH).any():
-        quotes[1 : len(data) + 1] &= ~_escaping(slashes)
-    # A running XOR, 64 bytes to the word: first within each word, then carried across them.
-    words = np.packbits(quotes, bitorder="little").view("<u8")
-    for shift in (1, 2, 4, 8, 16, 32):
-        words ^= words << shift
-    words[1:] ^= -np.bitwise_xor.accumulate(words >> 63)[:-1]
-    return np.unpackbits((~words).view(np.uint8), count=len(data), bitorder="little").view(bool)
+    quotes, _ = _quotes_and_slashes(data)
+    return bits.unpack(~bits.odd_so_far(quotes), len(data))
 
 
-def _escaping(slashes: np.ndarray) -> np.ndarray:
-    """The backslashes, less the last of each run of even length."""
-    doubled = np.flatnonzero(slashes[1:] & slashes[:-1]) + 1
-    # Neighbours in `doubled` are in one run, of which they are all but the first.
-    lasts = np.flatnonzero(np.diff(doubled, append=-1) != 1)
-    slashes[doubled[lasts[np.diff(lasts, prepend=-1) & 1 == 1]]] = False
-    return slashes
-
-
-def compact(texts: pa.StringArray) -> pa.StringArray:
-    """JSON texts, without the spaces between their tokens."""
-    data, offsets = bytes_of(texts), offsets_of(texts)
-    spaces = (data <= SPACE) & (data != NEWLINE) & outside_strings(data)
-    if not spaces.any():
-        return texts
-    offsets = offsets - offsets[0]
-    offsets = offsets - np.searchsorted(np.flatnonzero(spaces), offsets)
-    return binary_array(data[~spaces], offsets).view(texts.type)
+def _quotes_and_slashes(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bits of the quotes that are not escaped, and of all backslashes."""
+    quotes, slashes = bits.pack(data == QUOTE), bits.pack(data == BACKSLASH)
+    if slashes.any():
+        escaped = bits.later(slashes, 1)
+        if (doubled := escaped & slashes).any():
+            seconds = np.flatnonzero(bits.unpack(doubled, len(data)))
+            # Neighbours in `seconds` are in one run, of which they are all but the first.
+            lasts = np.flatnonzero(np.diff(seconds, append=-1) != 1)
+            bits.flip(escaped, seconds[lasts[np.diff(lasts, prepend=-1) & 1 == 1]] + 1)
+        quotes &= ~escaped
+    return quotes, slashes
 
 
 def unescaped(texts: pa.StringArray) -> pa.StringArray:
@@ -83,9 +115,8 @@ def unescaped(texts: pa.StringArray) -> pa.StringArray:
 
 def with_lower_case_keys(texts: pa.StringArray) -> pa.StringArray:
     """Compact objects and arrays, with the keys at every depth in lower case."""
-    data, offsets = bytes_of(texts), offsets_of(texts)
-    offsets = offsets - offsets[0]
-    marks = np.flatnonzero(punctuation(data) & outside_strings(data))
+    text = Text(texts)
+    data, offsets, marks = text.data, text.offsets, text.marks()
     colons = np.flatnonzero(data[marks] == COLON)
     key_starts = marks[colons - 1] + 1
     cuts = np.sort(np.concatenate([offsets, key_starts, marks[colons]]))

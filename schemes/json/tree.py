@@ -1,11 +1,14 @@
 """Many JSON records, parsed at once into flat arrays with one entry for each value."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.core.casts.strings import bytes_of
-from headrace.schemes.json import scanning
+from headrace.core.casts.strings import offsets_of
+from headrace.schemes.json import bits, scanning
+from headrace.schemes.json.runs import ranges, repeats
 from headrace.schemes.json.scanning import (
     ARRAY,
     ARRAY_END,
@@ -15,12 +18,22 @@ from headrace.schemes.json.scanning import (
     OBJECT,
     QUOTE,
     SPACE,
+    Text,
 )
+from headrace.schemes.json.shapes import Shapes, decoded_keys
 from headrace.schemes.json.syntax import MAX_DEPTH, TOO_DEEP, why_malformed
-from headrace.schemes.lines.block import substrings
+from headrace.schemes.lines.block import binary_array, cut_out
 
 NULL, TRUE, FALSE = b"ntf"
 ABSENT = -1  # The node of a key that is missing. Its kind is NULL.
+
+
+class _Marks(NamedTuple):
+    """The punctuation and the line ends of a text, after a line end that is not there."""
+
+    kinds: np.ndarray  # The byte of each.
+    ends: np.ndarray  # The place just after each.
+    nexts: np.ndarray  # Where the next token starts.
 
 
 class Tree:
@@ -30,17 +43,18 @@ class Tree:
     lies within another.
     """
 
-    def __init__(self, lines: pa.BinaryArray, lower_keys: bool) -> None:
+    def __init__(self, lines: Text, lower_keys: bool) -> None:
         """The lines are `well_spelled`. Those that are no records after all end in `faults`."""
         self.faults: dict[int, str] = {}  # By line index.
-        self._lines = lines
-        self._data, places = _find_marks(lines)
-        marks = self._data[places] if len(lines) else np.array([NEWLINE], np.uint8)
-        self._line_starts = places[marks == NEWLINE] + 1
-        places, marks, depths = self._balanced(places, marks)
-        leads = self._find_nodes(places, marks, depths)
-        self._link_children(marks, leads)
-        self._read_keys(places, marks, leads, lower_keys)
+        self._lines = lines.texts
+        lines, marks = _find_marks(lines)
+        self._data, self._line_starts = lines.data, lines.offsets
+        marks, depths = self._balanced(marks)
+        self._lower_keys = lower_keys
+        self._pieces = binary_array(self._data, marks.ends)  # Each ends with a mark.
+        parents = self._find_nodes(marks, depths)
+        keyed, firsts = self._link_children(marks, parents)
+        self._read_keys(keyed, firsts)
 
     def roots(self) -> np.ndarray:
         """The node of each line; ABSENT for those with a fault."""
@@ -51,59 +65,59 @@ class Tree:
         return roots
 
     def lines_of(self, nodes: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._line_starts, self._starts[nodes], "right") - 1
+        return np.searchsorted(self._line_starts, self._extents[nodes, 0], "right") - 1
 
     def holders(self, nodes: np.ndarray, inner: np.ndarray) -> np.ndarray:
         """For each inner node, the index of the one among `nodes` that is it or contains it."""
         present = np.flatnonzero(nodes != ABSENT)
-        found = np.searchsorted(self._starts[nodes[present]], self._starts[inner], "right")
-        return present[found - 1]
+        starts = self._extents[:, 0]
+        return present[np.searchsorted(starts[nodes[present]], starts[inner], "right") - 1]
 
     def children(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The members or elements of all the nodes, and how many each has."""
-        counts = self.sizes[nodes]
-        return ranges(self.eldest[nodes], counts), counts
+        counts = self.sizes.take(nodes)
+        return ranges(self.eldest.take(nodes), counts), counts
 
     def keys_of(self, members: np.ndarray) -> pa.StringArray:
-        return self.keys.take(self.key_indices[members])
+        spelled = self._spelled_keys(self._leads.take(members))
+        return decoded_keys(spelled, self._lower_keys).dictionary_decode()
 
-    def is_empty_string(self, nodes: np.ndarray) -> np.ndarray:
-        return (self.kinds[nodes] == QUOTE) & (self._stops[nodes] - self._starts[nodes] == 2)
+    def shapes_of(self, nodes: np.ndarray) -> Shapes:
+        """Anything but an object counts as an empty one."""
+        return self._shapes.pick(self._object_of_eldest.take(self.eldest.take(nodes)))
+
+    def means_null(self, nodes: np.ndarray) -> np.ndarray:
+        """Where a container is wanted, the empty string does too."""
+        starts, stops = self._extents.take(nodes, axis=0).T
+        return (self.kinds.take(nodes) == NULL) | (starts == stops)
 
     def texts(self, nodes: np.ndarray) -> pa.StringArray:
         """What strings hold, and the compact JSON of other values. Null is NULL."""
-        kinds = self.kinds[nodes]
-        null = kinds == NULL
-        if null.any():
-            return spread(self.texts(nodes[~null]), ~null)
+        kinds = self.kinds.take(nodes)
+        present = kinds != NULL
+        if not present.all():
+            return _spread(self.texts(nodes.compress(present)), present)
+        texts = cut_out(self._data, self._extents.take(nodes, axis=0)).view(pa.string())
         quoted = kinds == QUOTE
-        starts, stops = self._starts[nodes] + quoted, self._stops[nodes] - quoted
-        texts = substrings(self._data, starts, stops).view(pa.string())
         if quoted.all():
             return scanning.unescaped(texts)
         if (containers := scanning.opens(kinds)).any():
             texts = pc.replace_with_mask(
-                texts, containers, scanning.compact(texts.filter(containers))
+                texts, containers, Text(texts.filter(containers)).compact()
             )
         if quoted.any():
             return pc.replace_with_mask(texts, quoted, scanning.unescaped(texts.filter(quoted)))
         return texts
 
-    def _after(self, places: np.ndarray) -> np.ndarray:
-        """Where the token after each of these marks starts."""
-        after = places + 1
-        after += self._data.take(after) == SPACE
-        return after
-
-    def _balanced(self, places: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _balanced(self, marks: _Marks) -> tuple[_Marks, np.ndarray]:
         """The marks of the lines that close all that they open, and the depth after each."""
-        depths = scanning.depths(marks)
-        newlines = np.flatnonzero(marks == NEWLINE)
-        lengths = np.diff(newlines, append=len(marks))
+        depths = scanning.depths(marks.kinds)
+        newlines = np.flatnonzero(marks.kinds == NEWLINE)
+        lengths = np.diff(newlines, append=len(depths))
         unbalanced = np.flatnonzero(np.diff(depths[newlines]))
         if len(unbalanced):
             depths -= np.repeat(depths[newlines], lengths)
-        stray_commas = np.flatnonzero((depths <= 0) & (marks == COMMA))
+        stray_commas = np.flatnonzero((depths <= 0) & (marks.kinds == COMMA))
         self._malformed(unbalanced)
         self._malformed(np.searchsorted(newlines, stray_commas) - 1)
         if depths.max() > MAX_DEPTH:
@@ -111,64 +125,70 @@ class Tree:
             self.faults.update(dict.fromkeys(too_deep.tolist(), TOO_DEEP))
         self._root_count = len(self._lines) - len(self.faults)
         if not self.faults:
-            return places, marks, depths.astype(np.uint8)
+            return marks, depths.astype(np.uint8)
         sound = np.ones(len(newlines), bool)
         sound[list(self.faults)] = False
         kept = np.repeat(sound, lengths)
-        return places[kept], marks[kept], depths.astype(np.uint8)[kept]
+        return _Marks(*(each[kept] for each in marks)), depths.astype(np.uint8)[kept]
 
-    def _find_nodes(self, places: np.ndarray, marks: np.ndarray, depths: np.ndarray) -> np.ndarray:
-        """Sets the kind and the extent of each node, and returns the mark that leads to it."""
-        this, following = marks[:-1], marks[1:]
+    def _find_nodes(self, marks: _Marks, depths: np.ndarray) -> np.ndarray:
+        """Sets the kind and the extent of each node, and returns those that have children."""
+        this, following = marks.kinds[:-1], marks.kinds[1:]
         leading = (this == COLON) | (this == NEWLINE) | ((this == COMMA) & (following != COLON))
         arrays = np.flatnonzero(this == ARRAY)
-        leading[arrays] = self._data[self._after(places[arrays])] != ARRAY_END
-        leads = _by_level(leading, depths)
-        self._starts = self._after(places[leads])
-        self._stops = places[1:][leads]
-        self.kinds = np.append(self._data[self._starts], np.uint8(NULL))  # The first byte of each.
+        leading[arrays] = self._data.take(marks.nexts.take(arrays)) != ARRAY_END
+        self._leads = leads = _by_level(leading, depths)  # The mark before each node.
+        starts = marks.nexts.take(leads)
+        self.kinds = np.append(self._data.take(starts), np.uint8(NULL))  # The first byte of each.
+        # Where the text of each starts and stops, without the quotes of a string.
+        self._extents = np.zeros((len(self.kinds), 2), np.int32)
+        quoted = self.kinds[:-1] == QUOTE
+        np.add(starts, quoted, out=self._extents[:-1, 0])
+        np.subtract(marks.ends[1:].take(leads), quoted + np.uint8(1), out=self._extents[:-1, 1])
         # Level by level, the nth bracket to close belongs to the nth container.
         containers = np.flatnonzero(scanning.opens(self.kinds))
-        closers = _by_level(scanning.closes(marks), depths)
-        self._stops[containers] = places[closers] + 1
-        mismatched = (marks[closers] == ARRAY_END) != (self.kinds[containers] == ARRAY)
+        closers = _by_level(scanning.closes(marks.kinds), depths)
+        self._extents[:, 1][containers] = marks.ends.take(closers)
+        is_array = self.kinds.take(containers) == ARRAY
+        mismatched = is_array != (marks.kinds.take(closers) == ARRAY_END)
         self._malformed(self.lines_of(containers[mismatched]))
-        self._starts, self._stops = (np.append(x, np.int32(0)) for x in (self._starts, self._stops))
-        return leads
+        openers = leads.take(containers) + 1
+        return containers.compress(leading.take(openers) | (following.take(openers) == COLON))
 
-    def _link_children(self, marks: np.ndarray, leads: np.ndarray) -> None:
-        lead = marks[leads]
-        keyed = lead == COLON
-        is_eldest = (lead == ARRAY) | (keyed & (marks[leads - 1] == OBJECT))
+    def _link_children(self, marks: _Marks, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns which nodes have keys, and the first of each run of siblings alike in that."""
+        leads_eldest = marks.kinds == ARRAY
+        leads_eldest[1:] |= (marks.kinds[:-1] == OBJECT) & (marks.kinds[1:] == COLON)
+        is_eldest = leads_eldest.take(self._leads)
         eldest = np.flatnonzero(is_eldest)
-        containers = np.flatnonzero(scanning.opens(self.kinds))
-        parents = containers[~scanning.closes(self._data[self._after(self._starts[containers])])]
         self.eldest = np.zeros(len(self.kinds), np.int32)
         self.eldest[parents] = eldest
         self.sizes = np.zeros(len(self.kinds), np.int32)
-        self.sizes[parents] = np.diff(eldest, append=len(leads))
+        self.sizes[parents] = np.diff(eldest, append=len(is_eldest))
         # Siblings all have keys, or none has.
+        keyed = marks.kinds.take(self._leads) == COLON
         unlike = np.flatnonzero((keyed[1:] != keyed[:-1]) & ~is_eldest[1:]) + 1
         self._malformed(self.lines_of(unlike))
+        return keyed, np.insert(eldest, np.searchsorted(eldest, unlike), unlike)
 
-    def _read_keys(
-        self, places: np.ndarray, marks: np.ndarray, leads: np.ndarray, lower: bool
-    ) -> None:
-        """Sets `keys`, which lists each once, and the index in it of each member's key."""
-        colons = np.flatnonzero(marks == COLON)
-        spelled = substrings(self._data, self._after(places[colons - 1]) + 1, places[colons] - 1)
-        spellings = spelled.view(pa.string()).dictionary_encode()
-        keys = scanning.unescaped(spellings.dictionary)
-        distinct = (pc.utf8_lower(keys) if lower else keys).dictionary_encode()
-        self.keys = distinct.dictionary
-        by_mark = np.zeros(len(marks), np.int32)
-        by_mark[colons] = distinct.indices.take(spellings.indices).to_numpy()
-        self.key_indices = by_mark[leads]
-        members, counts = self.children(np.flatnonzero(self.kinds == OBJECT))
-        repeated = members[repeats(self.key_indices[members], counts)]
-        self.refuse_repeated(repeated)
+    def _read_keys(self, keyed: np.ndarray, firsts: np.ndarray) -> None:
+        objects = keyed.take(firsts)
+        # Object 0 is empty, and stands for all that have no eldest member.
+        eldest = np.append(0, firsts.compress(objects))
+        counts = np.append(0, np.diff(firsts, append=len(keyed)).compress(objects))
+        self._object_of_eldest = np.zeros(len(self.kinds), np.int32)
+        self._object_of_eldest[eldest] = np.arange(len(eldest))
+        spelled = self._spelled_keys(self._leads[keyed])
+        self._shapes = shapes = Shapes.of(spelled, counts, eldest, self._lower_keys)
+        self.keys = shapes.keys
+        self.refuse_repeated(shapes.members(np.sort(repeats(shapes.codes, shapes.sizes))))
+
+    def _spelled_keys(self, colons: np.ndarray) -> pa.BinaryArray:
+        return pc.take(self._pieces, colons - 1, boundscheck=False)
 
     def refuse_repeated(self, members: np.ndarray) -> None:
+        if not len(members):
+            return
         lines, first = np.unique(self.lines_of(members), return_index=True)
         for line, key in zip(lines.tolist(), self.keys_of(members[first]).to_pylist(), strict=True):
             self.faults.setdefault(line, f'the key "{key}" is repeated.')
@@ -178,42 +198,29 @@ class Tree:
             self.faults[line] = why_malformed(self._lines[line].as_py())
 
 
-def _find_marks(lines: pa.BinaryArray) -> tuple[np.ndarray, np.ndarray]:
-    """The text, and the places of its marks: the punctuation, and a line end at -1.
-
-    The only spaces left between tokens are single ones after marks, as many writers put them.
-    """
-    data = bytes_of(lines)
-    outside = scanning.outside_strings(data)
-    marks = np.append(True, scanning.punctuation(data) & outside)
-    spaces = (data <= SPACE) & outside & ~marks[1:]
-    if spaces.any() and (spaces & ~(marks[:-1] & (data == SPACE))).any():
-        return _find_marks(scanning.compact(lines))
-    return data, np.flatnonzero(marks).astype(np.int32) - 1
+def _find_marks(lines: Text) -> tuple[Text, _Marks]:
+    """The only spaces left between tokens are single ones after marks, as many writers put them."""
+    places = lines.marks()
+    kinds = np.append(np.uint8(NEWLINE), lines.data.take(places))
+    nexts = ends = np.zeros(len(kinds), np.int32)
+    np.add(places, 1, out=ends[1:], dtype=np.int32)
+    if spaces := lines.blank_count() - len(lines.texts):
+        spaced = lines.data.take(ends, mode="clip") == SPACE
+        if np.count_nonzero(spaced) < spaces:
+            return _find_marks(Text(lines.compact()))
+        nexts = ends + spaced
+    return lines, _Marks(kinds, ends, nexts)
 
 
 def _by_level(chosen: np.ndarray, depths: np.ndarray) -> np.ndarray:
     indices = np.flatnonzero(chosen)
-    return indices[np.argsort(depths[indices], kind="stable")]
+    levels = depths.take(indices)
+    order = [np.flatnonzero(levels == level) for level in range(levels.max(initial=0) + 1)]
+    return indices.take(np.concatenate(order))
 
 
-def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """`count` numbers from each start, one run after another."""
-    numbers = np.repeat(starts - (np.cumsum(counts) - counts), counts)
-    numbers += np.arange(len(numbers))
-    return numbers
-
-
-def repeats(codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The indices of codes that occur earlier in their group. `counts` are the groups' sizes."""
-    width = int(codes.max(initial=0)) + 1
-    dtype = np.int32 if width * len(counts) < 1 << 31 else np.int64
-    pairs = np.repeat(np.arange(len(counts), dtype=dtype) * width, counts) + codes
-    ordered = np.sort(pairs)
-    again = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
-    return np.argsort(pairs, kind="stable")[again] if len(again) else again
-
-
-def spread(values: pa.Array, present: np.ndarray) -> pa.Array:
-    """The values at the places that are present, and NULL at the others."""
-    return values.take(pa.array(np.cumsum(present) - 1, mask=~present))
+def _spread(texts: pa.StringArray, present: np.ndarray) -> pa.StringArray:
+    """The texts at the places that are present, and NULL at the others."""
+    offsets = offsets_of(texts).take(np.append(0, np.cumsum(present)))
+    buffers = [pa.py_buffer(bits.pack(present)), pa.py_buffer(offsets), texts.buffers()[2]]
+    return pa.Array.from_buffers(pa.string(), len(present), buffers)

@@ -60,10 +60,17 @@ def substrings(
     data: bytes | pa.Buffer | np.ndarray, starts: np.ndarray, stops: np.ndarray
 ) -> pa.BinaryArray:
     """A copy of some ranges of `data`, which are in order and do not overlap."""
-    offsets = np.zeros(2 * len(starts) + 1, np.int32)
-    offsets[0:-1:2], offsets[1::2] = starts, stops
-    offsets[-1] = stops[-1] if len(stops) else 0
-    return binary_array(data, offsets).take(np.arange(0, 2 * len(starts), 2, dtype=np.int32))
+    extents = np.empty((len(starts), 2), np.int32)
+    extents[:, 0], extents[:, 1] = starts, stops
+    return cut_out(data, extents)
+
+
+def cut_out(data: bytes | pa.Buffer | np.ndarray, extents: np.ndarray) -> pa.BinaryArray:
+    """As `substrings`, from a row for each range that has its start and its stop."""
+    if not len(extents):
+        return pa.array([], pa.binary())
+    evens = pa.array(np.arange(0, extents.size, 2, dtype=np.int32))
+    return pc.take(binary_array(data, extents.ravel()), evens, boundscheck=False)
 
 
 def joined(strings: pa.Array) -> pa.Buffer:

@@ -120,6 +120,57 @@ def test_rows_and_rejects_agree_at_any_split_size(count, split_bytes):
     assert min(len(rows), len(rejects)) > count / 5
 
 
+def assert_agrees(lines, expect, fields):
+    rows, rejects = [], []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows.append(expect(line))
+        except (Bad, ValueError):
+            rejects.append(number)
+    outcome = read(Json(fields, bad_records_action="ignore"), "\n".join(lines) + "\n")
+    assert (outcome.rows, outcome.lines) == (rows, rejects)
+    assert min(len(rows), len(rejects)) > len(lines) / 10
+
+
+def test_escapes_and_control_characters_anywhere_in_a_string():
+    rng = random.Random(2)
+    parts = ["\\", "\\\\", '\\"', '"', "\\n", "\\u", "\\u00e9", "\\ud83d", "\\ude00", "\t", "\x1f"]
+    parts += ["\\ud83d\\ude00", "0", "00e9", "é", "x", "x" * 7, "x" * 61, "},"]
+    texts = ("".join(rng.choices(parts, k=rng.randrange(5))) for _ in range(20_000))
+    lines = ['{"s":"' + text + '"}' for text in texts]
+
+    def expect(line):
+        return (json.loads(line)["s"].encode().decode(),)  # Half a character cannot be encoded.
+
+    assert_agrees(['{"s":""}', *lines], expect, "s string")
+
+
+def test_objects_with_the_same_keys_keep_their_own_values_and_faults():
+    rng = random.Random(3)
+    starts = ['"a":', '"a":', '"A":', '"\\u0061":', '"b":', ' "b": ', '"ab":', '"":', '"c":', ""]
+
+    def random_object(inner):
+        values = [start + inner(start) for start in rng.choices(starts, k=rng.randrange(4))]
+        return "{" + ",".join(values) + "}"
+
+    def number(start):
+        return str(rng.randrange(1000))
+
+    def member(start):
+        return random_object(number) if start == '"c":' else number(start)
+
+    def columns(record):
+        named = unique([(key.lower(), value) for key, value in record.items()])
+        return {"a": named.get("a"), "b": named.get("b")}
+
+    def expect(line):
+        record = json.loads(line, object_pairs_hook=unique)
+        return *columns(record).values(), columns(record["c"]) if "c" in record else None
+
+    lines = ["{}", '{"a":1}', *(random_object(member) for _ in range(10_000))]
+    assert_agrees(lines, expect, "a int, b int, c struct<a:int,b:int>")
+
+
 def test_loose_lines_read_as_their_strict_twins():
     rng = random.Random(1)
     strict = [json.dumps(random_value(rng) | {"z": 1}) for _ in range(2000)]
