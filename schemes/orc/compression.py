@@ -11,9 +11,13 @@ from headrace.schemes.orc import lzo
 NONE, ZLIB, SNAPPY, LZO, LZ4, ZSTD = range(6)
 HEADER_BYTES = 3
 MAX_BLOCK_BYTES = (1 << 23) - 1
-_RAW_DEFLATE = -15
+RAW_DEFLATE = -15  # As zlib names a stream with no header.
 
 Bytes = bytes | memoryview
+
+
+def headed(chunk: Bytes, is_plain: bool) -> bytes:
+    return (2 * len(chunk) + is_plain).to_bytes(HEADER_BYTES, "little") + chunk
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,11 @@ class Compression:
         if self.kind == NONE:
             return data
         chunks = (data[at : at + self.block_size] for at in range(0, len(data), self.block_size))
-        return b"".join((2 * len(c) + 1).to_bytes(HEADER_BYTES, "little") + c for c in chunks)
+        return b"".join(headed(chunk, is_plain=True) for chunk in chunks)
 
     def _inflate(self, chunk: Bytes) -> Bytes:
         if self.kind == ZLIB:
-            return isal_zlib.decompress(chunk, _RAW_DEFLATE, self.block_size)
+            return isal_zlib.decompress(chunk, RAW_DEFLATE, self.block_size)
         if self.kind == SNAPPY:
             return memoryview(cramjam.snappy.decompress_raw(chunk))
         if self.kind == ZSTD:

@@ -57,6 +57,18 @@ _CODINGS: dict[int, dict[int, _Coding]] = {
 }
 
 
+def positioned_streams(kind: int, encoding: int, has_nulls: bool) -> dict[int, int]:
+    """A column's streams as its row index lists them, with how many numbers follow each offset."""
+    return {each: _SKIPS[coding] for each, coding in _codings(kind, encoding, has_nulls).items()}
+
+
+def _codings(kind: int, encoding: int, has_nulls: bool) -> dict[int, _Coding]:
+    codings = _CODINGS[kind]
+    if encoding in (Encoding.DICTIONARY, Encoding.DICTIONARY_V2):
+        codings = {_DATA: _Coding.UNSIGNED}
+    return {StreamKind.PRESENT: _Coding.BITS, **codings} if has_nulls else codings
+
+
 @dataclass(frozen=True)
 class _Position:
     chunk: int  # Offset in the stored stream.
@@ -139,12 +151,8 @@ class OpenStripe:
         return 1 if self._compression.kind == NONE else 2
 
     def _codings(self, column: Column) -> dict[int, _Coding]:
-        codings = _CODINGS[column.kind]
-        if self.footer.encodings[column.id].kind in (Encoding.DICTIONARY, Encoding.DICTIONARY_V2):
-            codings = {_DATA: _Coding.UNSIGNED}
-        if (column.id, StreamKind.PRESENT) in self._places:
-            return {StreamKind.PRESENT: _Coding.BITS, **codings}
-        return codings
+        has_nulls = (column.id, StreamKind.PRESENT) in self._places
+        return _codings(column.kind, self.footer.encodings[column.id].kind, has_nulls)
 
     def _positions(self, column: Column, group: int) -> dict[int, _Position]:
         index = self.index(column)

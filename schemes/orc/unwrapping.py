@@ -3,10 +3,9 @@
 The encoded values are copied as they are. Only the footers and row indexes change.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
 
 from headrace.core import types
 from headrace.core.fields import Fields
@@ -15,6 +14,8 @@ from headrace.schemes.orc import proto
 from headrace.schemes.orc.columns import parts_of
 from headrace.schemes.orc.compression import NONE, Bytes, Compression
 from headrace.schemes.orc.proto import StreamKind
+from headrace.schemes.orc.rewriting import append_stripe, parts_of_stripe
+from headrace.schemes.orc.stripes import Key
 from headrace.schemes.orc.tail import MAGIC, Tail
 
 
@@ -38,7 +39,11 @@ def unwrapped(wrapped: bytearray, fields: Fields) -> bytearray:
     tail, metadata = Tail.within(data)
     footer, file = tail.footer, bytearray(MAGIC)
     for stripe in footer.stripes:
-        _copy_stripe(stripe, data, sources, tail.compression, file)
+        old, streams = parts_of_stripe(stripe, data, tail.compression)
+        encodings = [old.encodings[source.id] for source in sources]
+        new = proto.StripeFooter(zone=old.zone, encodings=encodings)
+        kept = dict(_streams(streams, sources, tail.compression))
+        append_stripe(file, stripe, new, kept, tail.compression)
     for columns in (footer.statistics, *(stripe.columns for stripe in metadata.stripes)):
         columns[:] = [_statistics(columns[source.id], source) for source in sources]
     entries = [proto.Type.FromString(footer.types[source.id]) for source in sources]
@@ -65,41 +70,12 @@ def _sources(fields: Fields) -> list[_Source]:
     return sources
 
 
-def _copy_stripe(
-    stripe: Any, data: memoryview, sources: list[_Source], compression: Compression, file: bytearray
-) -> None:
-    """Appends the stripe to `file`, and makes `stripe` describe it there."""
-    footer_start = stripe.offset + stripe.index_length + stripe.data_length
-    stored = data[footer_start : footer_start + stripe.footer_length]
-    old = proto.StripeFooter.FromString(compression.decompress(stored))
-    streams, start = {}, stripe.offset
-    for stream in old.streams:
-        streams[stream.column, stream.kind] = data[start : (start := start + stream.length)]
-    new = proto.StripeFooter(zone=old.zone, encodings=[old.encodings[each.id] for each in sources])
-
-    def copy(kinds: Sequence[int]) -> int:
-        before = len(file)
-        for number, kind, stream in _streams(streams, sources, kinds, compression):
-            new.streams.add(kind=kind, column=number, length=len(stream))
-            file.extend(stream)
-        return len(file) - before
-
-    stripe.offset = len(file)
-    stripe.index_length = copy([kind for kind in StreamKind if kind >= StreamKind.ROW_INDEX])
-    stripe.data_length = copy([kind for kind in StreamKind if kind < StreamKind.ROW_INDEX])
-    file.extend(framed := compression.frame(new.SerializeToString()))
-    stripe.footer_length = len(framed)
-
-
 def _streams(
-    streams: dict[tuple[int, int], memoryview],
-    sources: list[_Source],
-    kinds: Sequence[int],
-    compression: Compression,
-) -> Iterator[tuple[int, int, Bytes]]:
+    streams: Mapping[Key, Bytes], sources: list[_Source], compression: Compression
+) -> Iterator[tuple[Key, Bytes]]:
     for number, source in enumerate(sources):
-        for kind in kinds:
-            stream: Bytes | None = streams.get((source.id, kind))
+        for kind in StreamKind:
+            stream = streams.get((source.id, kind))
             if stream is None:
                 continue
             if source.fraction is not None and kind == StreamKind.SECONDARY:
@@ -108,7 +84,7 @@ def _streams(
                 stream = _timestamp_index(
                     stream, streams[source.fraction, kind], source, compression
                 )
-            yield number, kind, stream
+            yield (number, kind), stream
 
 
 def _timestamp_index(

@@ -20,12 +20,15 @@ from headrace.core.predicates import Path
 from headrace.core.types import DataType
 from headrace.schemes.orc import proto
 from headrace.schemes.orc.columns import HEADRACE_TYPE, SPARK_TYPE, all_types
+from headrace.schemes.orc.deflating import deflated
 from headrace.schemes.orc.preparing import needs_wrapping, prepared
 from headrace.schemes.orc.proto import Kind
 from headrace.schemes.orc.settings import OrcSettings
-from headrace.schemes.orc.tail import Tail
+from headrace.schemes.orc.tail import MAGIC, Tail
 from headrace.schemes.orc.unwrapping import unwrapped, wrapped_blooms
 
+_ARROW_CODECS = {"none": "uncompressed", "zlib": "uncompressed"}  # `deflated` does zlib.
+_HELD_STRIPES = 2  # Rows of this many times the stripe size encode to about one stripe.
 _BUFFER_UNIT = 64 << 10
 _ONE_GROUP = 2**31 - 1  # A stride of 0 asks for no index, which Arrow cannot leave out.
 _DICTIONARY_THRESHOLD = 0.8  # Of distinct strings, as in Hive.
@@ -49,13 +52,12 @@ class OrcWriter:
         self._written = 0
         self._fields = fields
         self._settings = settings
+        self._deflates = settings.compression == "zlib"
         self._parts: list[_Part] = []
         self._start_part(wrap=False)
 
     def write(self, batch: pa.RecordBatch) -> None:
-        must_wrap = needs_wrapping(batch, self._fields)
-        # A wrapped part waits in memory, so it ends after about a stripe.
-        if self._taken > 2 * self._settings.stripe_bytes if self._wraps else must_wrap:
+        if needs_wrapping(batch, self._fields) and not self._wraps:
             self._finish_part()
             self._start_part(wrap=True)
         self._taken += batch.nbytes
@@ -63,8 +65,12 @@ class OrcWriter:
             self._encoder.write(prepared(batch, self._fields, self._wraps))
         except pa.ArrowException as error:
             raise DataError(f"Cannot write these rows as ORC: {error}") from None
-        if not self._wraps and (stripes := self._encoded.take()):
-            self._pass_on(stripes)
+        if not (self._wraps or self._deflates):
+            self._pass_on(self._encoded.take())
+        elif self._taken > _HELD_STRIPES * self._settings.stripe_bytes:
+            # Such a part is rewritten as a whole, so it waits in memory.
+            self._finish_part()
+            self._start_part(self._wraps)
 
     def close(self) -> None:
         self._finish_part()
@@ -78,8 +84,8 @@ class OrcWriter:
         blooms = [_column_number(fields.struct, path) for path in paths]
         self._encoder = pyarrow.orc.ORCWriter(
             pa.PythonFile(self._encoded, mode="w"),
-            compression=settings.compression.replace("none", "uncompressed"),
-            stripe_size=settings.stripe_bytes,
+            compression=_ARROW_CODECS.get(settings.compression, settings.compression),
+            stripe_size=settings.stripe_bytes * (_HELD_STRIPES if self._deflates else 1),
             compression_block_size=-(-settings.buffer_bytes // _BUFFER_UNIT) * _BUFFER_UNIT,
             row_index_stride=settings.stride or _ONE_GROUP,
             dictionary_key_size_threshold=_DICTIONARY_THRESHOLD,
@@ -91,17 +97,21 @@ class OrcWriter:
         self._encoder.write(prepared(nothing, fields, wrap))
 
     def _finish_part(self) -> None:
-        """Passes on all of the encoder's file but its tail. A second header is harmless padding."""
+        """Passes on all of the encoder's file but its tail, and a header only once."""
         self._encoder.close()
         encoded = self._encoded.take()
         ending = memoryview(unwrapped(encoded, self._fields) if self._wraps else encoded)
+        if self._deflates:
+            ending = memoryview(deflated(ending))
         tail, statistics = Tail.within(ending)
-        self._pass_on(ending[: tail.start])
-        self._parts.append(_Part(self._part_start, tail, statistics))
+        skipped = len(MAGIC) if self._parts else 0
+        self._pass_on(ending[skipped : tail.start])
+        self._parts.append(_Part(self._part_start - skipped, tail, statistics))
 
     def _pass_on(self, data: bytearray | memoryview) -> None:
-        self._stream.write(data)
-        self._written += len(data)
+        if data:
+            self._stream.write(data)
+            self._written += len(data)
 
 
 class _Encoded(io.RawIOBase):

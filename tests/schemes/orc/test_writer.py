@@ -2,6 +2,7 @@ import gc
 import io
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from random import Random
 
 import pyarrow as pa
 import pyarrow.orc
@@ -99,9 +100,11 @@ def test_values_that_orc_cannot_hold_are_refused():
         SINK.check_writable(Fields(pa.schema({"nothing": pa.null()})))
 
 
-def test_a_failing_stream_or_an_abandoned_writer_does_not_abort_the_process():
+@pytest.mark.parametrize("codec", ["zlib", "zstd"])
+def test_a_failing_stream_or_an_abandoned_writer_does_not_abort_the_process(codec):
     stream = io.BytesIO()
-    writer = SINK.writer(stream, Fields("n int"))
+    scheme = OrcFile.sink().properties({"orc.compress": codec, "orc.stripe.size": 1}).build()
+    writer = scheme.writer(stream, Fields("n int"))
     stream.close()
     with pytest.raises(ValueError, match="closed"):
         writer.write(batch_from("n int", [(1,)]))
@@ -148,6 +151,65 @@ def test_properties_shape_the_file(codec):
 def test_a_bad_property_is_named(properties):
     with pytest.raises(ProgrammingError, match=next(iter(properties))):
         from_properties(Fields("n int"), properties, "zlib")
+
+
+def many_blocks():
+    """A zlib file of several stripes, whose streams span several blocks, and its rows."""
+    fields = (
+        "n int, wide bigint, x double, flag boolean, text string, word string, "
+        "m decimal(20,2), t timestamp, a array<tinyint>, none string"
+    )
+    random, start = Random(0), datetime(2020, 1, 1)
+
+    def row(n):
+        values = [
+            random.getrandbits(62),
+            n / 4,
+            n % 3 == 0,
+            f"line {n * n}",
+            f"w{n % 7}",
+            Decimal(n**3) / 100,
+            start + timedelta(microseconds=n**3),
+            [n % 100] * (n % 3),
+        ]
+        return (n, *(None if n % (11 + at) == 0 else v for at, v in enumerate(values)), None)
+
+    rows = list(map(row, range(60_000)))
+    properties = {"orc.buffer.size": 1, "orc.stripe.size": 1 << 20, "orc.row.index.stride": 4096}
+    scheme = OrcFile.sink().properties({**properties, "orc.bloom.filter.columns": "text"}).build()
+    batch = batch_from(fields, rows)
+    batches = (batch.slice(at, 10_000) for at in range(0, len(rows), 10_000))
+    return write_file(scheme, fields, *batches), rows
+
+
+def test_another_reader_finds_each_row_group_in_zlib_streams():
+    file, rows = many_blocks()
+    other = pyorc.Reader(io.BytesIO(file.data))
+    assert other.compression == pyorc.CompressionKind.ZLIB
+    assert other.num_of_stripes > 1
+    assert other.compression_block_size == 64 << 10
+    assert other[1].statistics["sum"] == sum(range(60_000))
+    for n in range(59_999, 0, -2048):
+        other.seek(n)
+        moment = rows[n][7] and rows[n][7].replace(tzinfo=UTC)
+        assert next(other) == (*rows[n][:7], moment, *rows[n][8:])
+    search = OrcFile.source().search_argument("n IN (20000, 59999)")
+    assert read_rows(file, search) == [rows[20_000], rows[59_999]]
+
+
+@pytest.mark.spark
+def test_java_finds_each_row_group_in_zlib_streams(tmp_path):
+    from support.spark import spark_session
+
+    file, rows = many_blocks()
+    (tmp_path / "a.orc").write_bytes(file.data)
+    frame = spark_session().read.orc(str(tmp_path))
+    for wanted in ([20_000], [4096, 59_999], range(5000, 60_000, 9000)):
+        assert list(map(tuple, frame.where(frame.n.isin(*wanted)).collect())) == [
+            rows[n] for n in wanted
+        ]
+    assert list(map(tuple, frame.where("text = 'line 900060001'").collect())) == [rows[30_001]]
+    assert list(map(tuple, frame.collect())) == rows
 
 
 @pytest.mark.spark
