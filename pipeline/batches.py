@@ -6,10 +6,9 @@ import apache_beam as beam
 import pyarrow as pa
 
 from headrace.core.batches import mended
-from headrace.core.errors import DataError, ProgrammingError
+from headrace.core.errors import DataError
 from headrace.core.fields import Fields
 from headrace.core.settings import MIB
-from headrace.pipeline.row_types import row_fields
 
 _POSITION = b"headrace.position"
 # Beam sends an element in one protobuf message, which holds under 2 GiB with all its wrapping.
@@ -46,6 +45,10 @@ class BatchCoder(beam.coders.Coder):
     def decode(self, encoded: bytes) -> pa.RecordBatch:
         return decode(encoded)
 
+    def estimate_size(self, value: pa.RecordBatch) -> int:
+        """Beam would encode a sample of the batches, only to count their bytes."""
+        return int(value.nbytes)
+
     def to_type_hint(self) -> type:
         return pa.RecordBatch
 
@@ -65,25 +68,6 @@ def batch_type(fields: Fields) -> type:
 def typed(collection: beam.PCollection, element_type: Any) -> beam.PCollection:
     collection.element_type = element_type
     return collection
-
-
-def as_batches(collection: Any, label: str = "Batch") -> tuple[beam.PCollection, Fields]:
-    """The PCollection as batches, whether it holds those or rows with a Beam schema."""
-    # `rows` builds on this module.
-    from headrace.pipeline.rows import FromRows
-
-    if not isinstance(collection, beam.PCollection):
-        raise ProgrammingError(f"Expected a PCollection, not {type(collection).__name__}.")
-    hint = collection.element_type
-    if isinstance(hint, type) and hasattr(hint, "headrace_fields"):
-        return collection, hint.headrace_fields
-    if fields := row_fields(hint):
-        return collection | label >> FromRows(fields), fields
-    raise ProgrammingError(
-        f"The fields of {collection.producer.full_label} are not known: its elements are {hint}. "
-        "Apply FromRows(fields) to rows, or WithFields(fields) to Arrow batches. Flatten keeps "
-        "fields only if all its inputs have the same."
-    )
 
 
 def positioned(batch: pa.RecordBatch, task: int, sequence: int) -> pa.RecordBatch:

@@ -8,9 +8,9 @@ import apache_beam as beam
 
 from headrace.core.errors import ProgrammingError, unknown_name
 from headrace.core.settings import Settings
-from headrace.pipeline.batches import as_batches
 from headrace.pipeline.job import core_count
 from headrace.pipeline.options import settings_from
+from headrace.pipeline.rows import as_batches
 from headrace.pipeline.stages import apply_plans
 from headrace.sql.binding import bind
 from headrace.sql.dialect import parse_query

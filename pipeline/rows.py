@@ -10,16 +10,32 @@ from apache_beam.utils.timestamp import Timestamp
 
 from headrace.core import types
 from headrace.core.conform import conform
-from headrace.core.errors import DataError
+from headrace.core.errors import DataError, ProgrammingError
 from headrace.core.fields import Fields, FieldsLike
 from headrace.core.types import ArrayType, DataType, MapType, StructType
 from headrace.core.values import from_python, to_python
-from headrace.pipeline.batches import as_batches, batch_type, typed
+from headrace.pipeline.batches import batch_type, typed
 from headrace.pipeline.job import Job
-from headrace.pipeline.row_types import row_type
+from headrace.pipeline.row_types import row_fields, row_type
 from headrace.pipeline.tasks import JobHandle
 
 _Convert = Callable[[Any], Any]
+
+
+def as_batches(collection: Any, label: str = "Batch") -> tuple[beam.PCollection, Fields]:
+    """The PCollection as batches, whether it holds those or rows with a Beam schema."""
+    if not isinstance(collection, beam.PCollection):
+        raise ProgrammingError(f"Expected a PCollection, not {type(collection).__name__}.")
+    hint = collection.element_type
+    if isinstance(hint, type) and hasattr(hint, "headrace_fields"):
+        return collection, hint.headrace_fields
+    if fields := row_fields(hint):
+        return collection | label >> FromRows(fields), fields
+    raise ProgrammingError(
+        f"The fields of {collection.producer.full_label} are not known: its elements are {hint}. "
+        "Apply FromRows(fields) to rows, or WithFields(fields) to Arrow batches. Flatten keeps "
+        "fields only if all its inputs have the same."
+    )
 
 
 class ToRows(beam.PTransform):

@@ -9,8 +9,8 @@ from apache_beam.transforms.window import GlobalWindows
 
 from headrace.core import options
 from headrace.core.errors import NotSupportedError, ProgrammingError
-from headrace.pipeline.batches import as_batches
 from headrace.pipeline.job import Job
+from headrace.pipeline.rows import as_batches
 from headrace.pipeline.stages import apply_plans
 from headrace.sql import functions
 from headrace.sql.expressions import Column, SortKey

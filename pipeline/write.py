@@ -12,10 +12,11 @@ from apache_beam.transforms.window import GlobalWindows
 from headrace.core.errors import NotSupportedError, ProgrammingError
 from headrace.core.sink_mode import SinkMode
 from headrace.pipeline.bad_records import Settle, settles_behind
-from headrace.pipeline.batches import as_batches, typed
+from headrace.pipeline.batches import typed
 from headrace.pipeline.job import Job
 from headrace.pipeline.lean import LeanFn
 from headrace.pipeline.monitoring import report_written
+from headrace.pipeline.rows import as_batches
 from headrace.pipeline.sorting import SortRows
 from headrace.pipeline.tasks import JobHandle
 from headrace.pipeline.write_fns import (

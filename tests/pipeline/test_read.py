@@ -3,7 +3,8 @@ import pyarrow as pa
 import pytest
 
 from headrace import Csv, DataError, Error, Fields, Hfs, OrcFile, ProgrammingError, Read, Sql
-from headrace.pipeline.batches import BatchCoder, as_batches
+from headrace.pipeline.batches import BatchCoder
+from headrace.pipeline.rows import as_batches
 from support.pipelines import collected, collected_rows, orc_tap
 
 DIRTY = "id,qty\n" + "".join(f"{n},{'x' if n % 50 == 7 else n}\n" for n in range(200))
@@ -31,6 +32,11 @@ def test_batches_keep_their_fields_through_flatten_and_reshuffle(new_pipeline, t
         assert isinstance(beam.coders.registry.get_coder(kept.element_type), BatchCoder)
         rows = collected_rows(kept | Sql("SELECT sum(id) FROM PCOLLECTION"), tmp_path)
     assert rows() == [(6,)]
+
+
+def test_a_batch_is_measured_without_being_encoded():
+    batch = pa.record_batch({"id": pa.array(range(1000), pa.int64())})
+    assert BatchCoder().get_impl().estimate_size(batch.slice(0, 10)) == 10 * 8
 
 
 def test_a_flatten_of_different_fields_is_refused(new_pipeline, tmp_path):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from headrace import DataError, Fields, FromRows, ProgrammingError, Sql, ToRows, WithFields
-from headrace.pipeline.batches import as_batches
+from headrace.pipeline.rows import as_batches
 from support.pipelines import collected, collected_rows
 
 FIELDS = (
