@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from copy import copy
 from itertools import islice
 from typing import ClassVar, Self
@@ -13,9 +13,6 @@ from headrace.core.batches import batch_of
 from headrace.core.conform import check_evolvable, evolve
 from headrace.core.errors import (
     DataError,
-    Error,
-    NotSupportedError,
-    OperationalError,
     ProgrammingError,
 )
 from headrace.core.fields import Fields, FieldsLike
@@ -29,6 +26,7 @@ from headrace.core.types import (
     StructType,
     UnionType,
 )
+from headrace.schemes.blame import blamed
 from headrace.schemes.scheme import InputFile, Scheme
 
 _FILES_SAMPLED = 4
@@ -85,24 +83,8 @@ class TypedScheme(Scheme):
                     "Declare the fields, with that column or without it."
                 )
 
-    @contextmanager
-    def blaming(self, file: InputFile) -> Iterator[None]:
-        """Makes whatever goes wrong an error that names the file."""
-        damage: tuple[type[Exception], ...] = (*self.damage, OSError, MemoryError, RecursionError)
-        try:
-            yield
-        except OperationalError:
-            raise
-        except Error as error:
-            kind = NotSupportedError if isinstance(error, NotSupportedError) else DataError
-            raise kind(f"{file.name}: {error}") from None
-        except damage as error:
-            if isinstance(error, OSError) and error.errno:
-                raise OperationalError(f"Cannot read {file.name}: {error}") from None
-            raise DataError(
-                f"{file.name} is damaged, truncated or not {type(self).__name__}: "
-                f"{str(error).strip() or type(error).__name__}"
-            ) from None
+    def blaming(self, file: InputFile) -> AbstractContextManager[None]:
+        return blamed(file.name, type(self).__name__, self.damage)
 
 
 def arranged(

@@ -21,7 +21,7 @@ _SLACK = 1 << 29  # A total of lengths that the library can allocate, whatever t
 _LIMITS = (1 << 12, 1 << 20)
 _GUARDED: dict[int, int] = {Kind.UNION: StreamKind.DATA, Kind.DECIMAL: StreamKind.SECONDARY}
 # Runs of one small number, long and short, in version 2. Most writers store nothing else as scales.
-_PLAIN_SCALES = re.compile(rb"(?:[\xc0\xc1].[\0-\x7f]\0|[\0-\7][\0-\x7f])*+", re.DOTALL)
+_PLAIN_RUNS = re.compile(rb"(?:[\xc0\xc1].[\0-\x7f]\0|[\0-\7][\0-\x7f])*+", re.DOTALL)
 
 
 def guarded_streams(columns: Sequence[Column]) -> list[Key]:
@@ -69,20 +69,29 @@ class _Numbers:
     tail: Tail
 
     def are_lengths(self, count: int, stated: int) -> bool:
+        is_brief = len(self.stored) < count // 32  # As for ids or codes, which have one length.
+        if is_brief and self._are_plain():
+            return True
         if count > _FEW and any(self._are_below(limit, count) for limit in _LIMITS):
             return True
-        lengths = runs.lengths(self.compression.decompress(self.stored), count, self.version)
+        lengths = self._decoded(count)
         return min(lengths, default=0) >= 0 and sum(lengths) <= _SLACK + stated
 
     def are_scales(self, count: int) -> bool:
         """The library rescales by 18 digits at a time, however far it has to go."""
-        plain = self.compression.decompress(self.stored)
-        if self.version == 2 and _PLAIN_SCALES.fullmatch(plain):
+        if self._are_plain():
             return True
         # Read as unsigned, a small scale is still small.
         if count > _FEW and self._are_below(_LIMITS[0], count):
             return True
-        return all(abs(each) < _LIMITS[0] for each in runs.lengths(plain, count, self.version))
+        return all(abs(each) < _LIMITS[0] for each in self._decoded(count))
+
+    def _decoded(self, count: int) -> list[int]:
+        return runs.lengths(self.compression.decompress(self.stored), count, self.version)
+
+    def _are_plain(self) -> bool:
+        plain = self.compression.decompress(self.stored)
+        return self.version == 2 and bool(_PLAIN_RUNS.fullmatch(plain))
 
     def _are_below(self, limit: int, count: int) -> bool:
         """Has Arrow read them as indexes into a dictionary of empty strings, which it checks."""

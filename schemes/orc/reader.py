@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, cast
@@ -14,11 +14,12 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 from isal import isal_zlib
 
-from headrace.core.errors import DataError, Error, NotSupportedError, OperationalError
+from headrace.core.errors import NotSupportedError
 from headrace.core.fields import Fields
 from headrace.core.predicates import Predicate
 from headrace.core.statistics import ColumnStatistics
 from headrace.core.types import BIGINT, Field, StructType
+from headrace.schemes.blame import blamed
 from headrace.schemes.orc import proto
 from headrace.schemes.orc.columns import EVENT_NAMES, Column, column_tree
 from headrace.schemes.orc.compression import LZO, ZLIB, Compression
@@ -46,7 +47,6 @@ _DAMAGE: tuple[Any, ...] = (
     isal_zlib.error,
     cramjam.DecompressionError,
     pa.ArrowException,
-    OSError,
 )
 
 
@@ -266,23 +266,8 @@ class OrcReader:
         counts = Counter() if counts is None else counts
         return Fetcher(self.file, self._size, self._ending, merging or Merging(), counts)
 
-    @contextmanager
-    def _blamed(self) -> Iterator[None]:
-        """Makes whatever goes wrong an error that names the file."""
-        name = self.file.name
-        try:
-            yield
-        except OperationalError:
-            raise
-        except Error as error:
-            kind = NotSupportedError if isinstance(error, NotSupportedError) else DataError
-            raise kind(f"{name}: {error}") from None
-        except MemoryError:
-            raise DataError(f"{name} is damaged, or needs more memory than there is.") from None
-        except _DAMAGE as error:
-            if isinstance(error, OSError) and error.errno:
-                raise OperationalError(f"Cannot read {name}: {error}") from None
-            raise DataError(f"{name} is damaged, truncated or not an ORC file: {error}") from None
+    def _blamed(self) -> AbstractContextManager[None]:
+        return blamed(self.file.name, "an ORC file", _DAMAGE)
 
 
 @lru_cache(maxsize=512)
