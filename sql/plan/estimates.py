@@ -90,14 +90,18 @@ class Estimates:
                 return replace(below, rows=below.rows * _ELEMENTS)
         return below
 
-    def _scan(self, scan: Scan) -> Profile:
+    def of_source(self, scan: Scan) -> Estimate:
+        """What the tap says of itself. An unknown size counts as huge."""
         fields = Fields(*(Field(column.name, column.type) for column in scan.columns))
         key = (scan.source, fields, scan.hint)
         if key not in self._asked:
             request = Request(fields, scan.hint, self.settings)
             found = None if isinstance(scan.source, Collection) else scan.source.estimate(request)
             self._asked[key] = found or _UNKNOWN
-        estimate = self._asked[key]
+        return self._asked[key]
+
+    def _scan(self, scan: Scan) -> Profile:
+        estimate = self.of_source(scan)
         return Profile(
             estimate.rows, {column: _spread(column, estimate) for column in scan.columns}
         )

@@ -31,7 +31,7 @@ from headrace.sql.plan.rules import optimize
 from headrace.sql.stages.joins import place_join
 from headrace.sql.stages.nodes import Layout, Receive, SampleKeys, StagedPlan, WholeScan
 from headrace.sql.stages.parts import SMALL_BYTES, Cutter, Fragment, Keys, Part, Tasks
-from headrace.sql.stages.scans import request_of, share_reporting_scans
+from headrace.sql.stages.scans import share_reporting_scans
 
 
 def plan_stages(plans: Sequence[Plan], layout: Layout) -> StagedPlan:
@@ -89,8 +89,8 @@ class _Placer:
             return Part((Fragment(scan, Tasks.BATCHES),), windowed=windowed)
         settings = self._layout.settings
         if not settings.buckets:
-            size = scan.source.estimate(request_of(scan, settings))
-            if size and size.stored_bytes <= min(SMALL_BYTES // 4, settings.split_bytes):
+            size = self._cutter.estimates.of_source(scan).stored_bytes
+            if size <= min(SMALL_BYTES // 4, settings.split_bytes):
                 whole = WholeScan(scan.name, scan.source, scan.columns, scan.hint)
                 return Part((Fragment(whole, Tasks.ANYWHERE),))
         return Part((Fragment(scan, Tasks.SPLITS),))
