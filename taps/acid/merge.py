@@ -129,7 +129,11 @@ def _output(
         ids = struct_of(struct, members, batch.num_rows, None)
         columns = [ids if field is row_id else batch[field.name] for field in fields]
         batch = batch_of(fields, columns, batch.num_rows)
-    return batch if live is None else batch.filter(pa.array(live))
+    if live is None:
+        return batch
+    # A column's own filter copies whole runs, where that of a batch takes row after row.
+    mask = pa.array(live)
+    return pa.RecordBatch.from_arrays([c.filter(mask) for c in batch.columns], schema=batch.schema)
 
 
 def _is_row_id(name: str) -> bool:
