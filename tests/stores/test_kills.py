@@ -5,6 +5,8 @@ import os
 import random
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -89,3 +91,17 @@ def test_the_lease_of_a_dead_job_lapses(s3, monkeypatch):
     write_lines(lines_tap(s3), ["row"])
     assert lines_tap(s3).files()[0].modified - left > 3e9
     assert not STORAGE.find(lease)
+
+
+@pytest.mark.parametrize("store", ["disk", "s3"])
+def test_processes_that_overwrite_one_table_at_once_do_not_mix(request, tmp_path, store):
+    base, warehouse = request.getfixturevalue(store), tmp_path / "warehouse"
+    with connected(warehouse, base) as connection:
+        trial = Trial.of(connection, base, "overwrite")
+        statements = [
+            f"INSERT OVERWRITE TABLE {trial.table} VALUES ({n}, 'a'), ({n}, 'b')" for n in range(3)
+        ]
+        with ThreadPoolExecutor(len(statements)) as pool:
+            assert not any(pool.map(partial(exit_code, warehouse, base), statements))
+        assert trial.state()[0] in [[(n, "a"), (n, "b")] for n in range(3)]
+        assert trial.records() == []
