@@ -11,7 +11,7 @@ from headrace.core.casts.strings import joined, offsets_of
 from headrace.schemes.json import syntax
 from headrace.schemes.json.dialect import Dialect
 from headrace.schemes.json.scanning import NEWLINE, Text
-from headrace.schemes.json.tree import ABSENT, Tree
+from headrace.schemes.json.tree import Tree
 from headrace.schemes.lines import Block
 from headrace.schemes.scheme import Places
 
@@ -42,7 +42,7 @@ class Records(NamedTuple):
 
 
 class Parsed:
-    """Records as a tree. `roots` has a node for each: ABSENT if it is blank or malformed."""
+    """Records as the lines of a tree. Those that are blank or malformed have no root."""
 
     def __init__(self, texts: pa.BinaryArray, dialect: Dialect) -> None:
         self.blank = np.zeros(len(texts), bool)
@@ -50,41 +50,30 @@ class Parsed:
         text = Text(texts)
         sound = syntax.well_spelled(text)
         if not sound.all():
-            texts, sound = self._mended(texts, sound, dialect)
-            text = Text(texts.filter(sound))
-        self._record_of_line = np.flatnonzero(sound)
-        self.tree = Tree(text, dialect.lowers_keys)
-
-    def roots(self) -> np.ndarray:
-        roots = np.full(len(self.blank), ABSENT)
-        roots[self._record_of_line] = self.tree.roots()
-        return roots
-
-    def records_of(self, nodes: np.ndarray) -> np.ndarray:
-        return self._record_of_line[self.tree.lines_of(nodes)]
+            text, sound = self._mended(text, sound, dialect)
+        self.tree = Tree(text, np.flatnonzero(~sound), dialect.lowers_keys)
 
     def faults(self) -> dict[int, str]:
         """Why each malformed record is so."""
-        records = self._record_of_line[list(self.tree.faults)].tolist()
-        return self._misspelled | dict(zip(records, self.tree.faults.values(), strict=True))
+        return self._misspelled | self.tree.faults
 
-    def _mended(
-        self, texts: pa.BinaryArray, sound: np.ndarray, dialect: Dialect
-    ) -> tuple[pa.BinaryArray, np.ndarray]:
+    def _mended(self, text: Text, sound: np.ndarray, dialect: Dialect) -> tuple[Text, np.ndarray]:
         """Rewrites the odd lines that the dialect allows as strict JSON, and explains the rest."""
+        found = text.texts.filter(~sound)
         # Files that were joined end to end bring their BOMs along.
-        odd = pc.replace_substring_regex(texts.filter(~sound), r"\A\xef\xbb\xbf", "")
+        odd = pc.replace_substring_regex(found, r"\A\xef\xbb\xbf", "")
         self.blank[~sound] = blank = syntax.blank(odd)
         odd, is_odd = odd.filter(~blank), ~sound & ~self.blank
         if dialect.serde:
             odd = pa.array(map(syntax.tightened, odd.to_pylist()), pa.binary())
-        cured = syntax.well_spelled(Text(odd))
+        is_same = odd.equals(found.filter(~blank))  # Then a second look at them would be wasted.
+        cured = np.zeros(len(odd), bool) if is_same else syntax.well_spelled(Text(odd))
         reasons = map(syntax.why_malformed, odd.filter(~cured).to_pylist())
         self._misspelled = dict(zip(np.flatnonzero(is_odd)[~cured].tolist(), reasons, strict=True))
         if cured.any():
-            texts = pc.replace_with_mask(texts, is_odd, odd)
+            text = Text(pc.replace_with_mask(text.texts, is_odd, odd))
             sound[is_odd] = cured
-        return texts, sound
+        return text, sound
 
 
 def with_newlines(texts: pa.BinaryArray) -> pa.BinaryArray:

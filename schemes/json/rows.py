@@ -55,10 +55,10 @@ class Rows:
     def first_undeclared_key(self) -> tuple[int, str] | None:
         """The line and the spelling of the first key that no column or struct field has."""
         members = np.concatenate(self._undeclared)
-        members = members[self._roots[self._parsed.records_of(members)] != ABSENT]
+        members = members[self._roots[self._parsed.tree.lines_of(members)] != ABSENT]
         if not len(members):
             return None
-        records = self._parsed.records_of(members)
+        records = self._parsed.tree.lines_of(members)
         first = int(records.argmin())
         key = self._parsed.tree.keys_of(members[first : first + 1])[0].as_py()
         return int(self._records.line_numbers[records[first]]), key
@@ -66,7 +66,7 @@ class Rows:
     def _find_columns(self) -> None:
         """Finds the node of every column, and the lines that are bad whichever columns are read."""
         parsed, tree, names = self._parsed, self._parsed.tree, self._reading.declared.names
-        roots = parsed.roots()
+        roots = tree.roots()
         found = self._finder.find(roots, names)
         tree.refuse_repeated(found.rivals)
         faults = parsed.faults()
@@ -115,7 +115,7 @@ class Rows:
         self._undeclared += converter.unknown
         fits = np.ones(len(kept), bool)
         for nodes, texts, explain in converter.misfits:
-            records, firsts = np.unique(self._parsed.records_of(nodes), return_index=True)
+            records, firsts = np.unique(self._parsed.tree.lines_of(nodes), return_index=True)
             fits[records] = False
             for record, text in zip(records.tolist(), texts.take(firsts).to_pylist(), strict=True):
                 if record not in self._reasons:

@@ -38,6 +38,12 @@ class Text:
                 kept |= bits.later(self._slashes, steps)
         return self._only(kept)
 
+    def hide(self, texts: np.ndarray) -> None:
+        """Makes all of some texts but their last byte count as a string, and so have no marks."""
+        edges = np.zeros_like(self._outside)
+        bits.flip(edges, np.append(self.offsets[texts], self.offsets[texts + 1] - 1))
+        self._outside &= ~bits.odd_so_far(edges)
+
     def compact(self) -> pa.Array:
         """The texts without the spaces between their tokens."""
         spaces = self._blanks() & bits.pack(self.data != NEWLINE)

@@ -106,6 +106,7 @@ class Json(RecordScheme):
             counts["rows_read"] += rows.batch.num_rows
             if rows.batch.num_rows:
                 yield Located(rows.batch, records.places(rows.kept))
+            del rows  # Or its tree would stay while the next one is built.
         yield from reporter.finish()
 
     def with_settings(self, settings: Settings) -> Self:

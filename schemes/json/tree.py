@@ -43,24 +43,18 @@ class Tree:
     lies within another.
     """
 
-    def __init__(self, lines: Text, lower_keys: bool) -> None:
-        """The lines are `well_spelled`. Those that are no records after all end in `faults`."""
+    def __init__(self, lines: Text, skipped: np.ndarray, lower_keys: bool) -> None:
+        """Unless skipped, lines are `well_spelled`. Those that are no records end in `faults`."""
         self.faults: dict[int, str] = {}  # By line index.
         self._lines = lines.texts
-        lines, marks = _find_marks(lines)
-        self._data, self._line_starts = lines.data, lines.offsets
-        marks, depths = self._balanced(marks)
         self._lower_keys = lower_keys
-        self._pieces = binary_array(self._data, marks.ends)  # Each ends with a mark.
-        parents = self._find_nodes(marks, depths)
-        keyed, firsts = self._link_children(marks, parents)
-        self._read_keys(keyed, firsts)
+        self._read_keys(*self._read_structure(lines, skipped))
 
     def roots(self) -> np.ndarray:
-        """The node of each line; ABSENT for those with a fault."""
+        """The node of each line; ABSENT for those that are skipped or have a fault."""
         roots = np.full(len(self._lines), ABSENT)
         nodes = np.arange(self._root_count)
-        roots[self.lines_of(nodes) if self.faults else nodes] = nodes
+        roots[self.lines_of(nodes) if len(nodes) < len(roots) else nodes] = nodes
         roots[list(self.faults)] = ABSENT
         return roots
 
@@ -109,6 +103,14 @@ class Tree:
             return pc.replace_with_mask(texts, quoted, scanning.unescaped(texts.filter(quoted)))
         return texts
 
+    def _read_structure(self, lines: Text, skipped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lines, marks = _find_marks(lines, skipped)
+        self._data, self._line_starts = lines.data, lines.offsets
+        marks, depths = self._balanced(marks)
+        self._root_count = len(self._lines) - len(skipped) - len(self.faults)
+        self._pieces = binary_array(self._data, marks.ends)  # Each ends with a mark.
+        return self._link_children(marks, self._find_nodes(marks, depths))
+
     def _balanced(self, marks: _Marks) -> tuple[_Marks, np.ndarray]:
         """The marks of the lines that close all that they open, and the depth after each."""
         depths = scanning.depths(marks.kinds)
@@ -123,7 +125,6 @@ class Tree:
         if depths.max() > MAX_DEPTH:
             too_deep = np.flatnonzero(np.maximum.reduceat(depths, newlines) > MAX_DEPTH)
             self.faults.update(dict.fromkeys(too_deep.tolist(), TOO_DEEP))
-        self._root_count = len(self._lines) - len(self.faults)
         if not self.faults:
             return marks, depths.astype(np.uint8)
         sound = np.ones(len(newlines), bool)
@@ -134,7 +135,8 @@ class Tree:
     def _find_nodes(self, marks: _Marks, depths: np.ndarray) -> np.ndarray:
         """Sets the kind and the extent of each node, and returns those that have children."""
         this, following = marks.kinds[:-1], marks.kinds[1:]
-        leading = (this == COLON) | (this == NEWLINE) | ((this == COMMA) & (following != COLON))
+        leading = (this == COLON) | ((this == COMMA) & (following != COLON))
+        leading |= (this == NEWLINE) & (following != NEWLINE)
         arrays = np.flatnonzero(this == ARRAY)
         leading[arrays] = self._data.take(marks.nexts.take(arrays)) != ARRAY_END
         self._leads = leads = _by_level(leading, depths)  # The mark before each node.
@@ -198,16 +200,19 @@ class Tree:
             self.faults[line] = why_malformed(self._lines[line].as_py())
 
 
-def _find_marks(lines: Text) -> tuple[Text, _Marks]:
+def _find_marks(lines: Text, skipped: np.ndarray) -> tuple[Text, _Marks]:
     """The only spaces left between tokens are single ones after marks, as many writers put them."""
+    if len(skipped):
+        lines.hide(skipped)
     places = lines.marks()
     kinds = np.append(np.uint8(NEWLINE), lines.data.take(places))
     nexts = ends = np.zeros(len(kinds), np.int32)
     np.add(places, 1, out=ends[1:], dtype=np.int32)
     if spaces := lines.blank_count() - len(lines.texts):
         spaced = lines.data.take(ends, mode="clip") == SPACE
+        spaced[:-1] &= kinds[1:] != NEWLINE  # A skipped line may start with a space.
         if np.count_nonzero(spaced) < spaces:
-            return _find_marks(Text(lines.compact()))
+            return _find_marks(Text(lines.compact()), skipped)
         nexts = ends + spaced
     return lines, _Marks(kinds, ends, nexts)
 
