@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from headrace.core.casts.strings import literal, only
 from headrace.schemes.csv.dialect import Dialect
-from headrace.schemes.lines import Block, invalid_utf8
+from headrace.schemes.lines import Block, bits, invalid_utf8
 from headrace.schemes.lines.block import substrings
 
 # Positions take eight times the memory of the delimiters that they stand for.
@@ -31,8 +31,9 @@ class Grid:
         self._odd[self._too_long] = True
         self._has_quotes = False
         self._pairs = _NOWHERE  # Doubled quotes and escapes, which a quoted field has to lose.
+        self._may_have_nulls = self._occurs(dialect.null.encode())
 
-        self._cuts = self._find_cuts()
+        self._cuts = self._find_cuts().astype(np.int32)
         first = np.searchsorted(self._cuts, block.offsets[:-1])
         self._odd |= self._cuts_between(first) != width - 1
         self.lines = np.flatnonzero(~self._odd)
@@ -43,11 +44,11 @@ class Grid:
         if index >= self._width:
             return pa.nulls(len(self.lines), pa.string())
         if index:
-            starts = self._cuts[self._first_cuts + (index - 1)] + len(self._delimiter)
+            starts = self._cuts[index - 1 :].take(self._first_cuts) + len(self._delimiter)
         else:
             starts = self._block.offsets[self.lines]
         if index < self._width - 1:
-            stops = self._cuts[self._first_cuts + index]
+            stops = self._cuts[index:].take(self._first_cuts)
         else:
             stops = self._block.ends[self.lines]
         present, quoted = stops > starts, np.zeros(len(starts), bool)
@@ -57,8 +58,9 @@ class Grid:
         texts = substrings(self._block.data, starts, stops).view(pa.string())
         if not self._dialect.null:
             texts = only(texts, pa.array(present))
-        elif (is_value := pc.not_equal(texts, self._dialect.null)).false_count:
-            texts = only(texts, is_value)
+        elif self._may_have_nulls:
+            is_value = pc.not_equal(texts, self._dialect.null)
+            texts = only(texts, is_value) if is_value.false_count else texts
         if len(self._pairs) and quoted.any():
             rows = np.searchsorted(starts, self._pairs, "right") - 1
             paired = np.zeros(len(starts), bool)
@@ -91,23 +93,23 @@ class Grid:
     def _outside_quotes(self, escapes: np.ndarray) -> np.ndarray:
         """The delimiters that have an even number of their line's quotes before them."""
         quote, delimiter = ord(self._dialect.quote), self._delimiter[0]
-        marks = self._positions((self._own_bytes() == quote) | (self._own_bytes() == delimiter))
-        is_quote = self._bytes[marks] == quote
-        is_cut = ~is_quote
-        after_escapes = _every_nth_of_runs(escapes, 2) + 1
-        after_escapes = after_escapes[self._at(after_escapes) == quote]
-        escaped = np.searchsorted(marks, after_escapes)
+        own, start = self._own_bytes(), self._block.offsets[0]
+        is_quote = own == quote
+        escaped = _every_nth_of_runs(escapes, 2) + 1 - start
+        escaped = escaped[is_quote.take(escaped, mode="clip") & (escaped < len(own))]
         is_quote[escaped] = False
 
         # Forgetting one quote of an unbalanced line keeps the later lines in step.
-        places = np.flatnonzero(is_quote)
-        first = np.searchsorted(marks[places], self._block.offsets)
+        quotes = self._positions(is_quote)
+        first = np.searchsorted(quotes, self._block.offsets)
         unbalanced = np.diff(first) % 2 == 1
         self._odd |= unbalanced
-        is_quote[places[first[:-1][unbalanced]]] = False
-        quotes = marks[is_quote]
-        inside = np.logical_xor.accumulate(is_quote)
-        self._mark_odd(after_escapes[~inside[escaped]])
+        is_quote[quotes[first[:-1][unbalanced]] - start] = False
+        quotes = np.delete(quotes, first[:-1][unbalanced])
+        outside = ~bits.odd_so_far(bits.pack(is_quote))
+        del is_quote  # The next flags can then reuse its memory, which is faster than fresh.
+        if len(escaped):
+            self._mark_odd(escaped[bits.unpack(outside, len(own))[escaped]] + start)
 
         opening, closing = quotes[0::2], quotes[1::2]
         before, after = self._at(opening - 1), self._at(closing + 1)
@@ -115,7 +117,7 @@ class Grid:
         self._require_at(closing[(after != delimiter) & (after != quote)], self._block.ends - 1)
         self._has_quotes = True
         self._pairs = np.concatenate([closing[after == quote], escapes])
-        return marks[is_cut & ~inside]
+        return self._positions(bits.unpack(bits.pack(own == delimiter) & outside, len(own)))
 
     def _unescaped(self, texts: pa.Array, rows: np.ndarray) -> pa.Array:
         if not rows.any():

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from headrace.core.casts.strings import bytes_of, offsets_of
-from headrace.schemes.json import bits
+from headrace.schemes.lines import bits
 from headrace.schemes.lines.block import binary_array, joined
 
 NEWLINE, SPACE, QUOTE, BACKSLASH, COMMA, COLON = b'\n "\\,:'

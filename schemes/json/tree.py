@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace.core.casts.strings import offsets_of
-from headrace.schemes.json import bits, scanning
+from headrace.schemes.json import scanning
 from headrace.schemes.json.runs import ranges, repeats
 from headrace.schemes.json.scanning import (
     ARRAY,
@@ -22,6 +22,7 @@ from headrace.schemes.json.scanning import (
 )
 from headrace.schemes.json.shapes import Shapes, decoded_keys
 from headrace.schemes.json.syntax import MAX_DEPTH, TOO_DEEP, why_malformed
+from headrace.schemes.lines import bits
 from headrace.schemes.lines.block import binary_array, cut_out
 
 NULL, TRUE, FALSE = b"ntf"
