@@ -188,6 +188,7 @@ def test_the_manuals_command(runner, fetched, flink_jar, tmp_path):
 def test_the_default_runner_without_prism(fetched, tmp_path, scratch):
     (tmp_path / "prism").write_text("#!/bin/sh\nexit 1\n")
     flags = ["--runner=DirectRunner", f"--prism_location={tmp_path / 'prism'}", *SPREAD]
+    flags.append("--experiments=disable_prism_server_singleton")  # An earlier one may still run.
     p = beam.Pipeline(options=PipelineOptions(flags))
     rows = p | Sql("SELECT DISTINCT n % 2 AS n FROM t", t=orc_tap(tmp_path / "t", n=range(9)))
     rows | Write(out := Hfs(OrcFile.sink().build(), tmp_path / "out"))
