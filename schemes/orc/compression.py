@@ -27,18 +27,13 @@ class Compression:
 
     def chunks(self, stored: Bytes) -> Iterator[tuple[int, Bytes]]:
         """Where each chunk starts, and what it holds."""
-        if self.kind == NONE:
-            yield 0, stored
-            return
-        start = 0
-        while start < len(stored):
-            body = start + HEADER_BYTES
-            length, is_plain = divmod(int.from_bytes(stored[start:body], "little"), 2)
-            if body + length > len(stored):
-                raise ValueError("a compressed block is cut short")
-            chunk = stored[body : body + length]
+        for start, chunk, is_plain in self._stored_chunks(stored):
             yield start, chunk if is_plain else self._inflate(chunk)
-            start = body + length
+
+    def most_bytes(self, stored: Bytes) -> int:
+        """What a stream can hold at most."""
+        chunks = self._stored_chunks(stored)
+        return sum(len(chunk) if is_plain else self.block_size for _, chunk, is_plain in chunks)
 
     def decompress(self, stored: Bytes) -> bytes:
         return b"".join([chunk for _, chunk in self.chunks(stored)])
@@ -50,9 +45,25 @@ class Compression:
         chunks = (data[at : at + self.block_size] for at in range(0, len(data), self.block_size))
         return b"".join(headed(chunk, is_plain=True) for chunk in chunks)
 
+    def _stored_chunks(self, stored: Bytes) -> Iterator[tuple[int, Bytes, bool]]:
+        if self.kind == NONE:
+            yield 0, stored, True
+            return
+        start = 0
+        while start < len(stored):
+            body = start + HEADER_BYTES
+            length, is_plain = divmod(int.from_bytes(stored[start:body], "little"), 2)
+            if body + length > len(stored):
+                raise ValueError("a compressed block is cut short")
+            yield start, stored[body : body + length], bool(is_plain)
+            start = body + length
+
     def _inflate(self, chunk: Bytes) -> Bytes:
         if self.kind == ZLIB:
-            return isal_zlib.decompress(chunk, RAW_DEFLATE, self.block_size)
+            inflated = isal_zlib.decompress(chunk, RAW_DEFLATE, self.block_size)
+            if len(inflated) > self.block_size:
+                raise ValueError("a compressed block is too long")
+            return inflated
         if self.kind == SNAPPY:
             return memoryview(cramjam.snappy.decompress_raw(chunk))
         if self.kind == ZSTD:

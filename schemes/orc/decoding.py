@@ -18,12 +18,13 @@ from headrace.core import types
 from headrace.core.errors import DataError
 from headrace.schemes.orc import proto
 from headrace.schemes.orc.columns import TEXT_KINDS, TIMESTAMP_KINDS, Column
-from headrace.schemes.orc.compression import Bytes, Compression
+from headrace.schemes.orc.compression import ZLIB, Bytes, Compression
 from headrace.schemes.orc.finishing import Origin, finished
 from headrace.schemes.orc.proto import Encoding, Kind, StreamKind
 from headrace.schemes.orc.tail import MAGIC, Tail
 
 DATA_STREAMS = tuple(kind.value for kind in StreamKind if kind < StreamKind.ROW_INDEX)
+_FOOTER_BYTES = 512  # More than a column adds to the footers, apart from its type.
 
 # A table of one string column.
 TEXTS = Column(0, Kind.STRUCT, "", (Column(1, Kind.STRING, "s", scalar=types.STRING),))
@@ -38,6 +39,7 @@ class Streams:
     compression: Compression
     stripe_footer: Any
     most_values: int  # No timestamp column has more.
+    fit_in_memory: bool = True  # Even once they are decompressed.
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,32 @@ def _type(kind: int, **members: Any) -> bytes:
 
 
 def _small_file(parts: list[_Part], streams: Streams, tail: Tail) -> pa.Buffer:
+    undone, kept = Compression(), streams.compression
+    if kept.kind == ZLIB and streams.fit_in_memory:  # Arrow's zlib takes twice as long as ours.
+        undone, kept = kept, undone
+    stripe, pieces = _stripe(parts, streams)
+    room = sum(map(undone.most_bytes, pieces))
+    room += sum(_FOOTER_BYTES + 2 * len(part.type) for part in parts)
+    # In Arrow's memory, as its threads cannot release Python's while that exits.
+    memory = pa.allocate_buffer(room)
+    file = pa.FixedSizeBufferWriter(memory)
+    file.write(MAGIC)
+    for stream, piece in zip(stripe.streams, pieces, strict=True):
+        stream.length = sum(file.write(chunk) for _, chunk in undone.chunks(piece))
+    footer = proto.Footer(rows=streams.rows, types=[part.type for part in parts])
+    footer.stripes.add(
+        offset=len(MAGIC),
+        index_length=0,
+        data_length=file.tell() - len(MAGIC),
+        footer_length=file.write(kept.frame(stripe.SerializeToString())),
+        rows=streams.rows,
+    )
+    file.write(tail.serialize(footer, kept))
+    return memory.slice(0, file.tell())
+
+
+def _stripe(parts: list[_Part], streams: Streams) -> tuple[Any, list[Bytes]]:
+    """The small file's stripe footer, which still lacks the lengths, and its stored streams."""
     stripe = proto.StripeFooter(zone=b"GMT")
     pieces: list[Bytes] = []
     for number, part in enumerate(parts):
@@ -148,28 +176,9 @@ def _small_file(parts: list[_Part], streams: Streams, tail: Tail) -> pa.Buffer:
             own.append((StreamKind.DATA, streams.compression.frame(seconds)))
         for kind, data in own:
             if data is not None:
-                stripe.streams.add(kind=kind, column=number, length=len(data))
+                stripe.streams.add(kind=kind, column=number)
                 pieces.append(data)
-    data_length = sum(map(len, pieces))
-    stripe_footer = streams.compression.frame(stripe.SerializeToString())
-    footer = proto.Footer(rows=streams.rows, types=[part.type for part in parts])
-    footer.stripes.add(
-        offset=len(MAGIC),
-        index_length=0,
-        data_length=data_length,
-        footer_length=len(stripe_footer),
-        rows=streams.rows,
-    )
-    return _joined([MAGIC, *pieces, stripe_footer, tail.serialize(footer, streams.compression)])
-
-
-def _joined(pieces: list[Bytes]) -> pa.Buffer:
-    """In Arrow's memory, as its threads cannot release Python's while that exits."""
-    joined = pa.allocate_buffer(sum(map(len, pieces)))
-    view, end = memoryview(joined).cast("B"), 0
-    for piece in pieces:
-        view[end : (end := end + len(piece))] = piece
-    return joined
+    return stripe, pieces
 
 
 def zeros(least: int, encoding: int) -> bytes:

@@ -35,11 +35,11 @@ def _stored(
     streams: Mapping[Key, Bytes], kinds: list[int], footer: Any, block_size: int
 ) -> dict[Key, Bytes]:
     stored: dict[Key, Bytes] = {}
-    starts: dict[Key, list[int]] = {}  # Where each of a stream's chunks begins, and the last ends.
+    starts: dict[Key, list[int]] = {}  # Where each of a stream's chunks begins.
     for key, stream in streams.items():
         if key[1] != StreamKind.ROW_INDEX:
             chunks = _chunks(stream, block_size)
-            stored[key], starts[key] = b"".join(chunks), [0, *accumulate(map(len, chunks))]
+            stored[key], starts[key] = b"".join(chunks), [0, *accumulate(map(len, chunks[:-1]))]
     for column, kind in enumerate(kinds):
         has_nulls = (column, StreamKind.PRESENT) in streams
         skips = positioned_streams(kind, footer.encodings[column].kind, has_nulls)
@@ -47,8 +47,10 @@ def _stored(
         for entry in index.entries:
             old, new = iter(entry.positions), list[int]()
             for stream_kind, count in skips.items():
-                chunk, within = divmod(next(old), block_size)
-                new += starts[column, stream_kind][chunk], within, *islice(old, count)
+                offset, own = next(old), starts[column, stream_kind]
+                # A stream's end lies in its last chunk: the C++ reader fails on a seek past that.
+                chunk = min(offset // block_size, len(own) - 1)
+                new += own[chunk], offset - chunk * block_size, *islice(old, count)
             entry.positions[:] = new
         chunks = _chunks(index.SerializeToString(), block_size)
         stored[column, StreamKind.ROW_INDEX] = b"".join(chunks)

@@ -22,7 +22,7 @@ from headrace.core.types import BIGINT, Field, StructType
 from headrace.schemes.blame import blamed
 from headrace.schemes.orc import proto
 from headrace.schemes.orc.columns import EVENT_NAMES, Column, column_tree
-from headrace.schemes.orc.compression import LZO, ZLIB, Compression
+from headrace.schemes.orc.compression import LZO, Compression
 from headrace.schemes.orc.decoding import Streams, decode, decode_in_batches
 from headrace.schemes.orc.fetching import Fetcher, Merging
 from headrace.schemes.orc.guards import check_streams, guarded_streams
@@ -205,13 +205,11 @@ class OrcReader:
             return
         is_whole = pieces == [range(opened.groups)]
         data = opened.whole(columns) if is_whole else opened.fetch(guarded_streams(columns))
-        if compression.kind == ZLIB and size <= _PIECE_BYTES:  # Arrow's zlib takes twice as long.
-            data = {key: compression.decompress(stored) for key, stored in data.items()}
-            compression = Compression()
         statistics = self._statistics(stripe) or self._statistics(None)
         listed = (parse_statistics(statistics, each) for each in projection.listed_timestamps)
         most_values = max([stripe.rows, *(each.values for each in listed)])
-        streams = Streams(stripe.rows, data, compression, opened.footer, most_values)
+        fit = size <= _PIECE_BYTES
+        streams = Streams(stripe.rows, data, compression, opened.footer, most_values, fit)
         check_streams(columns, streams, statistics, self._tail)
         for groups in pieces:
             if not is_whole:

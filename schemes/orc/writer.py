@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.orc
 
 from headrace.core import types
-from headrace.core.batches import batch_of
+from headrace.core.batches import batch_of, slices
 from headrace.core.errors import DataError, ProgrammingError
 from headrace.core.fields import Fields
 from headrace.core.predicates import Path
@@ -27,8 +27,10 @@ from headrace.schemes.orc.settings import OrcSettings
 from headrace.schemes.orc.tail import MAGIC, Tail
 from headrace.schemes.orc.unwrapping import unwrapped, wrapped_blooms
 
-_ARROW_CODECS = {"none": "uncompressed", "zlib": "uncompressed"}  # `deflated` does zlib.
+_PLAIN_CODECS = ("none", "zlib")  # Arrow compresses nothing for these. `deflated` does zlib.
 _HELD_STRIPES = 2  # Rows of this many times the stripe size encode to about one stripe.
+_LEAST_STRIPE_ROWS = 1024  # As in Arrow, where one batch has that many.
+_ONE_STRIPE = 2**62
 _BUFFER_UNIT = 64 << 10
 _ONE_GROUP = 2**31 - 1  # A stride of 0 asks for no index, which Arrow cannot leave out.
 _DICTIONARY_THRESHOLD = 0.8  # Of distinct strings, as in Hive.
@@ -52,7 +54,11 @@ class OrcWriter:
         self._written = 0
         self._fields = fields
         self._settings = settings
-        self._deflates = settings.compression == "zlib"
+        # Arrow counts 64 KiB for each uncompressed stream, however empty, and would give a wide
+        # table tiny stripes. So there a part is one stripe.
+        self._is_plain = settings.compression in _PLAIN_CODECS
+        held = 1 if settings.compression == "none" else _HELD_STRIPES
+        self._part_bytes = held * settings.stripe_bytes
         self._parts: list[_Part] = []
         self._start_part(wrap=False)
 
@@ -60,21 +66,25 @@ class OrcWriter:
         if needs_wrapping(batch, self._fields) and not self._wraps:
             self._finish_part()
             self._start_part(wrap=True)
+        least = _LEAST_STRIPE_ROWS * -(-batch.nbytes // max(1, batch.num_rows))
+        for piece in slices(batch, max(least, self._part_bytes // 4)):
+            self._encode(piece)
+
+    def close(self) -> None:
+        self._finish_part()
+        self._stream.write(_joined_tail(self._parts, self._fields, self._written))
+
+    def _encode(self, batch: pa.RecordBatch) -> None:
         self._taken += batch.nbytes
         try:
             self._encoder.write(prepared(batch, self._fields, self._wraps))
         except pa.ArrowException as error:
             raise DataError(f"Cannot write these rows as ORC: {error}") from None
-        if not (self._wraps or self._deflates):
+        if not (self._wraps or self._is_plain):
             self._pass_on(self._encoded.take())
-        elif self._taken > _HELD_STRIPES * self._settings.stripe_bytes:
-            # Such a part is rewritten as a whole, so it waits in memory.
+        elif self._taken >= self._part_bytes:  # Such a part waits in memory until it ends.
             self._finish_part()
             self._start_part(self._wraps)
-
-    def close(self) -> None:
-        self._finish_part()
-        self._stream.write(_joined_tail(self._parts, self._fields, self._written))
 
     def _start_part(self, wrap: bool) -> None:
         settings, fields = self._settings, self._fields
@@ -84,8 +94,8 @@ class OrcWriter:
         blooms = [_column_number(fields.struct, path) for path in paths]
         self._encoder = pyarrow.orc.ORCWriter(
             pa.PythonFile(self._encoded, mode="w"),
-            compression=_ARROW_CODECS.get(settings.compression, settings.compression),
-            stripe_size=settings.stripe_bytes * (_HELD_STRIPES if self._deflates else 1),
+            compression="uncompressed" if self._is_plain else settings.compression,
+            stripe_size=_ONE_STRIPE if self._is_plain else settings.stripe_bytes,
             compression_block_size=-(-settings.buffer_bytes // _BUFFER_UNIT) * _BUFFER_UNIT,
             row_index_stride=settings.stride or _ONE_GROUP,
             dictionary_key_size_threshold=_DICTIONARY_THRESHOLD,
@@ -101,7 +111,7 @@ class OrcWriter:
         self._encoder.close()
         encoded = self._encoded.take()
         ending = memoryview(unwrapped(encoded, self._fields) if self._wraps else encoded)
-        if self._deflates:
+        if self._settings.compression == "zlib":
             ending = memoryview(deflated(ending))
         tail, statistics = Tail.within(ending)
         skipped = len(MAGIC) if self._parts else 0

@@ -1,6 +1,7 @@
 """Damaged files, and the requests that a read makes."""
 
 import io
+import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,8 +11,10 @@ import pytest
 
 from headrace import DataError, Error, NotSupportedError
 from headrace.schemes.orc import OrcFile, proto
+from headrace.schemes.orc.compression import HEADER_BYTES, RAW_DEFLATE
 from headrace.schemes.orc.proto import StreamKind
 from headrace.schemes.orc.reader import OrcReader
+from headrace.schemes.orc.tail import Tail
 from support.files import BytesFile, read_file
 from support.orc import arrow_file, hinted, java_file, orc_file, read_rows
 
@@ -61,6 +64,17 @@ def test_a_damaged_length_scale_or_tag_is_an_error_and_no_crash(kind, value, str
     damaged = file.data[:start] + damage + file.data[start + len(damage) :]
     with pytest.raises(DataError, match=r'bad\.orc is damaged.*(column "x"|cut short)'):
         read_rows(BytesFile(damaged, "bad.orc"))
+
+
+def test_a_zlib_chunk_that_is_cut_or_outgrows_its_block_is_an_error():
+    data = arrow_file(pa.table({"x": [0.5] * 20_000}), compression="zlib").data
+    (stripe,) = Tail.within(memoryview(data))[0].footer.stripes
+    start = stripe.offset + stripe.index_length + HEADER_BYTES
+    length = int.from_bytes(data[start - HEADER_BYTES : start], "little") // 2
+    for chunk in (b"\0\xff\xff\0\0", zlib.compress(bytes(65_544), 9, RAW_DEFLATE)):
+        damaged = data[:start] + chunk.ljust(length, b"\0") + data[start + length :]
+        with pytest.raises(DataError, match=r"bad\.orc is damaged"):
+            read_rows(BytesFile(damaged, "bad.orc"))
 
 
 @pytest.mark.parametrize("longest", [5000, 2_000_000])

@@ -197,6 +197,24 @@ def test_another_reader_finds_each_row_group_in_zlib_streams():
     assert read_rows(file, search) == [rows[20_000], rows[59_999]]
 
 
+def test_another_reader_seeks_to_the_end_of_a_stream_of_whole_blocks():
+    rows = [(f"{n:016}" if n < 4096 else None,) for n in range(8192)]  # 64 KiB of text.
+    file = orc_file("s string", rows, {"orc.buffer.size": 1, "orc.row.index.stride": 1024})
+    other = pyorc.Reader(io.BytesIO(file.data))
+    for n in range(7168, 0, -1024):
+        other.seek(n)
+        assert next(other) == rows[n]
+
+
+@pytest.mark.parametrize("codec", ["none", "zlib"])
+def test_a_wide_table_fills_its_stripes(codec):
+    batch = pa.record_batch({f"c{n}": pa.array(range(5000)) for n in range(100)})  # 4 MB.
+    scheme = OrcFile.sink().properties({"orc.compress": codec, "orc.stripe.size": 4 << 20}).build()
+    other = pyarrow.orc.ORCFile(write_file(scheme, batch.schema, batch).open())
+    assert other.nstripes == 1
+    assert other.read_stripe(0) == batch
+
+
 @pytest.mark.spark
 def test_java_finds_each_row_group_in_zlib_streams(tmp_path):
     from support.spark import spark_session
