@@ -10,7 +10,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 EDITABLE := --config-settings editable_mode=strict --editable
 
 .PHONY: demo test lint test-spark test-hive test-hive-short test-runners test-runners-short \
-	test-stores test-stores-short bench clean
+	test-stores test-stores-short test-pipes-in-processes bench clean
 
 demo: $(LINKED)
 	$(BIN)/python examples/daily_report.py
@@ -35,10 +35,11 @@ bench: $(VENV)/extra-bench $(LINKED)
 	$(BENCH)/tpch.py --scale 10 --repeats 1
 	$(BENCH)/tpch.py --engines headrace-shuffle spark-shuffle --repeats 1
 	$(BIN)/python tests/runners/loopback_only.py \
-		$(BENCH)/tpch.py --engines headrace beam-rows --queries 1 6 --repeats 1
+		$(BENCH)/tpch.py --engines headrace beam-rows --queries 1 6
 	$(BENCH)/text.py --repeats 1
 	$(BENCH)/overheads.py
 	$(BENCH)/orc.py
+	$(BENCH)/orc.py --codec zstd
 	$(BENCH)/index.py
 	$(BENCH)/flow.py
 
@@ -48,6 +49,11 @@ test-stores: $(VENV)/extra-test $(VENV)/extra-test-stores $(LINKED)
 
 test-stores-short: $(VENV)/extra-test $(VENV)/extra-test-stores $(LINKED)
 	$(BIN)/pytest -m stores tests/stores -k 'not thousand and not answer and not outage'
+
+# Needs Linux. Beam starts worker processes for each flow.
+test-pipes-in-processes: $(VENV)/extra-test $(LINKED)
+	PIPES_IN_PROCESSES=1 $(BIN)/python tests/runners/loopback_only.py \
+		$(BIN)/pytest tests/pipeline/pipes
 
 # These two need Java and Maven, for real metastores, Beeline and the JDBC driver.
 HIVE := $(VENV)/extra-test $(VENV)/extra-hive $(VENV)/extra-bench $(LINKED) .hive/metastore-3/fetched

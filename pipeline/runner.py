@@ -13,7 +13,7 @@ import pyarrow as pa
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.job_server import StopOnExitJobServer
 
-from headrace.core.errors import Error, OperationalError, ProgrammingError
+from headrace.core.errors import Error, NotSupportedError, OperationalError, ProgrammingError
 from headrace.core.settings import Settings
 from headrace.pipeline.job import Job, core_count
 from headrace.pipeline.lean import LeanOptions
@@ -58,6 +58,8 @@ class Runner:
     """Beam options, which default to the embedded runner with one worker for each core."""
 
     def __init__(self, options: PipelineOptions | Sequence[str] | Mapping[str, Any] | None) -> None:
+        if isinstance(options, str):
+            raise ProgrammingError(f"Give Beam's options as a list, such as {options.split()}.")
         if isinstance(options, Mapping):
             given = dict(options)
         else:
@@ -133,5 +135,9 @@ def _as_our_error() -> Iterator[None]:
         yield
     except Error:
         raise
+    except RecursionError:
+        raise NotSupportedError(
+            "Too many pipes or subqueries follow one another. Divide the job into several."
+        ) from None
     except Exception as error:
         raise OperationalError(f"The job failed: {type(error).__name__}: {error}") from error

@@ -15,7 +15,7 @@ from headrace.pipeline.pipes.checkpoints import run_in_steps
 from headrace.pipeline.pipes.operation import AssertionLevel
 from headrace.pipeline.pipes.operators import Counts
 from headrace.pipeline.pipes.picture import dot_lines
-from headrace.pipeline.pipes.pipes import Checkpoint, Pipe, SqlPipe, upstream
+from headrace.pipeline.pipes.pipes import Checkpoint, Pipe, SqlPipe, forks, upstream
 from headrace.pipeline.pipes.planner import Planner
 from headrace.pipeline.pipes.statistics import FlowStats
 from headrace.pipeline.pipes.traps import plan_trap
@@ -143,7 +143,7 @@ class Flow(beam.PTransform):
         taps = dict.fromkeys(self.sources.values())
         resolved = {tap: tap.with_default_options(options).resolved() for tap in taps}
         sources = {name: resolved[tap] for name, tap in self.sources.items()}
-        return Planner(sources, self.traps, self._level)
+        return Planner(sources, self.traps, self._level, forks(self.sinks))
 
     def _targets(self, options: Any) -> list[Target]:
         planner, uses, sinks = self._planner(options), Counter[str](), []

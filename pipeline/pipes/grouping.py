@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 
 from headrace.core.errors import ProgrammingError
 from headrace.core.fields import Fields
@@ -116,7 +117,7 @@ class Aggregators:
         self._order = grouped.order(self._rows.output)
         self._calls, self._streamed = cache(self._plan_calls), cache(self._plan_streamed)
 
-    def plan(self, chain: Sequence[Every]) -> tuple[Plan, Columns]:
+    def plan(self, legs: Sequence[Sequence[Every]]) -> tuple[Plan, Columns]:
         """The rows, and the keys of their groups.
 
         Aggregators that are expressions make one `Aggregate`. Each other one streams the groups by
@@ -125,22 +126,26 @@ class Aggregators:
         rows, group = self._rows, self._order.group
         values: dict[Column, Expression] = {}
         results: dict[Every, Columns] = {}
-        for pipe in chain:
-            with self._locate(pipe):
-                rows, named = self._calls(pipe, rows)
-            if named is not None:
-                own = {Column(name, value.type): value for name, value in named}
-                values, results[pipe] = values | own, tuple(own)
+        inputs: dict[Every, Plan] = {}
+        for leg in legs:
+            for pipe in leg:
+                with self._locate(pipe):
+                    rows, named = self._calls(pipe, rows)
+                if named is not None:
+                    own = {Column(name, value.type): value for name, value in named}
+                    values, results[pipe] = values | own, tuple(own)
+            # A streaming aggregator is one more use of the rows, as its leg has left them. So all
+            # branches share its one run.
+            inputs |= {pipe: rows for pipe in leg if pipe not in results}
 
         parts = [(_aggregated(_reused(rows), group, values), group)] if values else []
-        # Each streaming aggregator is one more use of the rows, as the others have left them.
-        for pipe in [each for each in chain if each not in results]:
+        for pipe, left in inputs.items():
             with self._locate(pipe):
-                plan, keys, results[pipe] = self._streamed(pipe, rows)
+                plan, keys, results[pipe] = self._streamed(pipe, left)
                 parts.append((_reused(plan), keys))
         plan, keys = _joined(parts)
         columns = keys
-        for pipe in chain:
+        for pipe in chain.from_iterable(legs):
             with self._locate(pipe):
                 arguments = tuple(map(fresh, self._arguments(pipe)))
                 columns = outgoing(pipe.output, columns, arguments, results[pipe], keys)

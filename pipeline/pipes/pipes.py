@@ -2,7 +2,8 @@
 
 import inspect
 import linecache
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -272,6 +273,12 @@ def upstream(tails: Iterable[Pipe]) -> Iterator[Pipe]:
             seen.add(pipe)
             yield pipe
             pending += pipe.previous[::-1]
+
+
+def forks(tails: Collection[Pipe]) -> set[Pipe]:
+    """The pipes whose rows go to several pipes or sinks."""
+    fed = [each for pipe in upstream(tails) if unnamed(pipe) is pipe for each in pipe.previous]
+    return {pipe for pipe, uses in Counter(map(unnamed, [*tails, *fed])).items() if uses > 1}
 
 
 def selection(given: Selection) -> Fields | Selector:

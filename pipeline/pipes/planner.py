@@ -55,8 +55,9 @@ class Planner:
         sources: Mapping[str, Tap],
         traps: Collection[str],
         level: AssertionLevel,
+        forks: Collection[Pipe] = (),
     ) -> None:
-        self._traps, self._level = traps, level
+        self._traps, self._level, self._forks = traps, level, forks
         self._scans = {
             name: Scan(name, tap, tuple(Column(each.name, each.type) for each in tap.fields))
             for name, tap in sources.items()
@@ -99,8 +100,7 @@ class Planner:
                 if pipe.group not in self._aggregators:
                     grouped = self._groups(pipe.group)
                     self._aggregators[pipe.group] = Aggregators(grouped, self._traps, self._locate)
-                chain = [each for each in (*pipe.earlier, pipe) if each.level <= self._level]
-                return _Rows(*self._aggregators[pipe.group].plan(chain))
+                return _Rows(*self._aggregators[pipe.group].plan(self._legs(pipe)))
             case CoGroup():
                 plan = (grouped := self._groups(pipe)).use()
                 return _Rows(plan, grouped.order(plan.output).group)
@@ -115,6 +115,14 @@ class Planner:
             case Pipe(previous=()):
                 return _Rows(self._scans[pipe.name])
         return _Rows(plan_merge(plans))
+
+    def _legs(self, last: Every) -> list[list[Every]]:
+        """The aggregators up to this one, cut where a branch leaves."""
+        legs: list[list[Every]] = [[]]
+        for pipe in (*last.earlier, last):
+            legs[-1] += [pipe] if pipe.level <= self._level else []
+            legs += [[]] if pipe in self._forks else []
+        return legs
 
     def _each(self, pipe: Each) -> _Rows:
         plan, keys = rows = self._use(pipe.previous[0])

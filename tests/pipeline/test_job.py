@@ -6,7 +6,7 @@ import threading
 import apache_beam as beam
 import pytest
 
-from headrace import Hfs, OrcFile, Read, SinkMode, Sql, WithFields, Write
+from headrace import Hfs, OrcFile, ProgrammingError, Read, SinkMode, Sql, WithFields, Write
 from headrace.core.errors import CancelledError
 from headrace.core.settings import Settings
 from headrace.pipeline.runner import Control, Runner
@@ -75,6 +75,11 @@ def test_a_result_comes_back_once_and_in_order(scratch, numbers, flags):
     assert values == list(range(8999, -1, -1))
     result.close()
     assert list(scratch.iterdir()) == []
+
+
+def test_options_as_one_string_are_refused():
+    with pytest.raises(ProgrammingError, match=r"list, such as \['--a=1', '--b=2'\]"):
+        Runner("--a=1 --b=2")
 
 
 def test_counters_name_each_scan_and_exchange(numbers):

@@ -389,3 +389,22 @@ def test_a_buffer_cannot_swallow_a_failure_upstream():
     operator = ByGroup(Place("", "t", "", 1, None), careless, fields, 0, False, False)
     with pytest.raises(DataError, match="upstream"):
         list(operator.run(Feed(failing(), tuple(fields), (), Settings())))
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [(op.First("least"), [(1, 5, 2)]), (op.AssertGroupSizeLessThan(3), [(1, 5)])],
+)
+def test_an_aggregator_before_a_fork_traps_a_group_once(later, expected):
+    @op.aggregator("share int")
+    def share(values):
+        op.increment("groups")
+        return 10 // min(values)
+
+    first = Every(GroupBy(T, "k", "v"), "v", share)
+    sinks = {first: MemoryTap(), Every(Pipe("t", first), "v", later): MemoryTap()}
+    source, trap = MemoryTap("k int, v int", [(1, 2), (1, 3), (2, 0)]), MemoryTap()
+    stats = Flow("f", {"t": source}, sinks, {"t": trap}).complete()
+    assert [sink.rows() for sink in sinks.values()] == [[(1, 5)], expected]
+    assert [row[:2] for row in trap.rows()] == [(2, 0)]
+    assert stats.counters == {"groups": 2}

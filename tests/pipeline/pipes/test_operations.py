@@ -154,8 +154,9 @@ def test_a_long_assembly_runs_and_an_endless_one_is_refused():
     for _ in range(5000):
         pipes.append(Each(pipes[-1], "id", op.Identity()))
     assert rows(pipes[400], t=PEOPLE) == ordered(row[:1] for row in PEOPLE.rows())
-    with pytest.raises(NotSupportedError, match="Too many pipes"):
-        rows(pipes[-1], t=PEOPLE)
+    for count in (1000, 5000):
+        with pytest.raises(NotSupportedError, match="Too many pipes"):
+            rows(pipes[count], t=PEOPLE)
 
 
 def test_an_unknown_field_shows_both_lists_and_the_line():
