@@ -24,14 +24,14 @@ class Shapes(NamedTuple):
     def of(
         spelled: pa.BinaryArray, counts: np.ndarray, eldest: np.ndarray, lower: bool
     ) -> "Shapes":
-        """Of objects with so many keys each, which are spelled as `decoded_keys` takes them."""
+        """Of objects with so many keys each, spelled as in `"id":`, perhaps after a space."""
         bounds = np.append(0, np.cumsum(counts))
         found = binary_array(spelled.buffers()[2], offsets_of(spelled)[bounds]).dictionary_encode()
         shape_of = found.indices.to_numpy()
         examples = np.empty(len(found.dictionary), np.intp)
         examples[shape_of] = np.arange(len(counts))
         sizes = counts[examples]
-        keys = decoded_keys(spelled.take(ranges(bounds[examples], sizes)), lower)
+        keys = _decoded(spelled.take(ranges(bounds[examples], sizes)), lower)
         codes = keys.indices.to_numpy()
         return Shapes(keys.dictionary, codes, starts_of(sizes), sizes, shape_of, eldest)
 
@@ -53,9 +53,15 @@ class Shapes(NamedTuple):
         shifts = self.eldest - self.starts.take(self.shape_of)
         return entries.take(ranges(before.take(self.shape_of), counts)) + np.repeat(shifts, counts)
 
+    def keys_of(self, members: np.ndarray) -> pa.StringArray:
+        """The objects have to be in ascending order, as they are before `pick`."""
+        objects = np.searchsorted(self.eldest, members, "right") - 1
+        places = members - self.eldest.take(objects)
+        entries = self.starts.take(self.shape_of.take(objects)) + places
+        return self.keys.take(self.codes.take(entries))
 
-def decoded_keys(spelled: pa.BinaryArray, lower: bool) -> pa.DictionaryArray:
-    """From texts such as `"id":`, perhaps after a space."""
+
+def _decoded(spelled: pa.BinaryArray, lower: bool) -> pa.DictionaryArray:
     spellings = spelled.view(pa.string()).dictionary_encode()
     quoted = pc.ascii_ltrim(spellings.dictionary, " ")
     keys = scanning.unescaped(pc.utf8_slice_codeunits(quoted, len('"'), -len('":')))

@@ -20,7 +20,7 @@ from headrace.schemes.json.scanning import (
     SPACE,
     Text,
 )
-from headrace.schemes.json.shapes import Shapes, decoded_keys
+from headrace.schemes.json.shapes import Shapes
 from headrace.schemes.json.syntax import MAX_DEPTH, TOO_DEEP, why_malformed
 from headrace.schemes.lines import bits
 from headrace.schemes.lines.block import binary_array, cut_out
@@ -37,6 +37,12 @@ class _Marks(NamedTuple):
     nexts: np.ndarray  # Where the next token starts.
 
 
+class _Keys(NamedTuple):
+    spelled: pa.BinaryArray  # From the mark before each key to its colon.
+    keyed: np.ndarray  # Which nodes have one.
+    firsts: np.ndarray  # The first node of each run of siblings that are alike in that.
+
+
 class Tree:
     """The values of some lines, as nodes numbered level by level, so siblings are neighbours.
 
@@ -48,8 +54,7 @@ class Tree:
         """Unless skipped, lines are `well_spelled`. Those that are no records end in `faults`."""
         self.faults: dict[int, str] = {}  # By line index.
         self._lines = lines.texts
-        self._lower_keys = lower_keys
-        self._read_keys(*self._read_structure(lines, skipped))
+        self._read_keys(self._read_structure(lines, skipped), lower_keys)
 
     def roots(self) -> np.ndarray:
         """The node of each line; ABSENT for those that are skipped or have a fault."""
@@ -74,8 +79,7 @@ class Tree:
         return ranges(self.eldest.take(nodes), counts), counts
 
     def keys_of(self, members: np.ndarray) -> pa.StringArray:
-        spelled = self._spelled_keys(self._leads.take(members))
-        return decoded_keys(spelled, self._lower_keys).dictionary_decode()
+        return self._shapes.keys_of(members)
 
     def shapes_of(self, nodes: np.ndarray) -> Shapes:
         """Anything but an object counts as an empty one."""
@@ -104,13 +108,14 @@ class Tree:
             return pc.replace_with_mask(texts, quoted, scanning.unescaped(texts.filter(quoted)))
         return texts
 
-    def _read_structure(self, lines: Text, skipped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _read_structure(self, lines: Text, skipped: np.ndarray) -> _Keys:
         lines, marks = _find_marks(lines, skipped)
         self._data, self._line_starts = lines.data, lines.offsets
         marks, depths = self._balanced(marks)
         self._root_count = len(self._lines) - len(skipped) - len(self.faults)
-        self._pieces = binary_array(self._data, marks.ends)  # Each ends with a mark.
-        return self._link_children(marks, self._find_nodes(marks, depths))
+        leads, parents = self._find_nodes(marks, depths)
+        is_eldest = self._link_children(marks, leads, parents)
+        return self._find_keys(marks, leads, is_eldest)
 
     def _balanced(self, marks: _Marks) -> tuple[_Marks, np.ndarray]:
         """The marks of the lines that close all that they open, and the depth after each."""
@@ -133,14 +138,14 @@ class Tree:
         kept = np.repeat(sound, lengths)
         return _Marks(*(each[kept] for each in marks)), depths.astype(np.uint8)[kept]
 
-    def _find_nodes(self, marks: _Marks, depths: np.ndarray) -> np.ndarray:
-        """Sets the kind and the extent of each node, and returns those that have children."""
+    def _find_nodes(self, marks: _Marks, depths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Sets each node's kind and extent. Returns the mark before each, and the parents."""
         this, following = marks.kinds[:-1], marks.kinds[1:]
         leading = (this == COLON) | ((this == COMMA) & (following != COLON))
         leading |= (this == NEWLINE) & (following != NEWLINE)
         arrays = np.flatnonzero(this == ARRAY)
         leading[arrays] = self._data.take(marks.nexts.take(arrays)) != ARRAY_END
-        self._leads = leads = _by_level(leading, depths)  # The mark before each node.
+        leads = _by_level(leading, depths)
         starts = marks.nexts.take(leads)
         self.kinds = np.append(self._data.take(starts), np.uint8(NULL))  # The first byte of each.
         # Where the text of each starts and stops, without the quotes of a string.
@@ -156,38 +161,43 @@ class Tree:
         mismatched = is_array != (marks.kinds.take(closers) == ARRAY_END)
         self._malformed(self.lines_of(containers[mismatched]))
         openers = leads.take(containers) + 1
-        return containers.compress(leading.take(openers) | (following.take(openers) == COLON))
+        filled = leading.take(openers) | (following.take(openers) == COLON)
+        return leads, containers.compress(filled)
 
-    def _link_children(self, marks: _Marks, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns which nodes have keys, and the first of each run of siblings alike in that."""
+    def _link_children(self, marks: _Marks, leads: np.ndarray, parents: np.ndarray) -> np.ndarray:
+        """Returns which nodes are the eldest of their siblings."""
         leads_eldest = marks.kinds == ARRAY
         leads_eldest[1:] |= (marks.kinds[:-1] == OBJECT) & (marks.kinds[1:] == COLON)
-        is_eldest = leads_eldest.take(self._leads)
+        is_eldest = leads_eldest.take(leads)
         eldest = np.flatnonzero(is_eldest)
         self.eldest = np.zeros(len(self.kinds), np.int32)
         self.eldest[parents] = eldest
         self.sizes = np.zeros(len(self.kinds), np.int32)
         self.sizes[parents] = np.diff(eldest, append=len(is_eldest))
+        return is_eldest
+
+    def _find_keys(self, marks: _Marks, leads: np.ndarray, is_eldest: np.ndarray) -> _Keys:
+        keyed = marks.kinds.take(leads) == COLON
         # Siblings all have keys, or none has.
-        keyed = marks.kinds.take(self._leads) == COLON
         unlike = np.flatnonzero((keyed[1:] != keyed[:-1]) & ~is_eldest[1:]) + 1
         self._malformed(self.lines_of(unlike))
-        return keyed, np.insert(eldest, np.searchsorted(eldest, unlike), unlike)
+        firsts = np.flatnonzero(is_eldest)
+        firsts = np.insert(firsts, np.searchsorted(firsts, unlike), unlike)
+        pieces = binary_array(self._data, marks.ends)  # Each ends with a mark.
+        spelled = pc.take(pieces, leads[keyed] - 1, boundscheck=False)
+        return _Keys(spelled, keyed, firsts)
 
-    def _read_keys(self, keyed: np.ndarray, firsts: np.ndarray) -> None:
+    def _read_keys(self, found: _Keys, lower: bool) -> None:
+        spelled, keyed, firsts = found
         objects = keyed.take(firsts)
         # Object 0 is empty, and stands for all that have no eldest member.
         eldest = np.append(0, firsts.compress(objects))
         counts = np.append(0, np.diff(firsts, append=len(keyed)).compress(objects))
         self._object_of_eldest = np.zeros(len(self.kinds), np.int32)
         self._object_of_eldest[eldest] = np.arange(len(eldest))
-        spelled = self._spelled_keys(self._leads[keyed])
-        self._shapes = shapes = Shapes.of(spelled, counts, eldest, self._lower_keys)
+        self._shapes = shapes = Shapes.of(spelled, counts, eldest, lower)
         self.keys = shapes.keys
         self.refuse_repeated(shapes.members(np.sort(repeats(shapes.codes, shapes.sizes))))
-
-    def _spelled_keys(self, colons: np.ndarray) -> pa.BinaryArray:
-        return pc.take(self._pieces, colons - 1, boundscheck=False)
 
     def refuse_repeated(self, members: np.ndarray) -> None:
         if not len(members):

@@ -171,6 +171,21 @@ def test_objects_with_the_same_keys_keep_their_own_values_and_faults():
     assert_agrees(lines, expect, "a int, b int, c struct<a:int,b:int>")
 
 
+def test_maps_with_thousands_of_keys_among_bad_lines():
+    rng = random.Random(4)
+
+    def random_map(value):
+        return {f"é{key}": value() for key in rng.sample(range(5000), rng.randrange(4))}
+
+    def random_text():
+        record = {"m": random_map(lambda: random_map(lambda: rng.randrange(100)))}
+        text = json.dumps(record, ensure_ascii=rng.random() < 0.5)
+        return text.replace("}", ", 1}", 1) if rng.random() < 0.2 else text
+
+    lines = ['{"m":{}}', *(random_text() for _ in range(3000))]
+    assert_agrees(lines, lambda line: (json.loads(line)["m"],), "m map<string,map<string,int>>")
+
+
 def test_loose_lines_read_as_their_strict_twins():
     rng = random.Random(1)
     strict = [json.dumps(random_value(rng) | {"z": 1}) for _ in range(2000)]
