@@ -47,7 +47,7 @@ class Document:
     def detect(file: InputFile, header_lines: int) -> "Document | None":
         """None for a file of lines, even if its first is broken."""
         head = head_of(file)
-        line_end = b"\n" if b"\n" in head else b"\r"
+        line_end = b"\r" if b"\r" in head and b"\n" not in head else b"\n"
         body = head.removeprefix(BOM_UTF8).split(line_end, header_lines)[header_lines:]
         start = len(head) - len(b"".join(body))
         if array := _ARRAY_START.match(head, start):
@@ -124,7 +124,7 @@ class Document:
         if len(too_long := np.flatnonzero(stops - starts > MAX_RECORD_BYTES)):
             raise self._error(int(lines[too_long[0]]), TOO_LONG)
         raw = with_newlines(substrings(data, starts, stops))
-        if not len(line_ends):
+        if NEWLINE not in data:
             return Records(raw, raw, lines, starts)
         flat = np.where(data == NEWLINE, np.uint8(_RETURN), data)
         return Records(with_newlines(substrings(flat, starts, stops)), raw, lines, starts)

@@ -45,6 +45,11 @@ def test_a_bad_line_is_named_even_if_no_column_is_read(form, line, reason):
         read_file(form("id int"), BytesFile(b'{"id":0}\n' + line + b"\n{}", "in.json"), Fields())
 
 
+def test_of_two_repeated_keys_the_first_is_named_whatever_lines_come_before():
+    with pytest.raises(DataError, match='line 2: the key "b" is repeated'):
+        read(Json("a int"), '{"a":1}\n{"b":1,"b":2,"a":3,"a":4}\n')
+
+
 def test_only_the_serde_takes_loose_syntax():
     line = r"""{n: 0x1F, 's': 'it"s \'a\', b:', xs: [-0xa, 2 , ],}"""
     fields = "n int, s string, xs array<int>"
@@ -151,6 +156,19 @@ def test_documents(layout, chunk_bytes, monkeypatch):
 @pytest.mark.parametrize("text", ["[]", " [\n]\n"])
 def test_an_empty_array_has_no_records(text):
     assert read(Json("id int"), text).rows == []
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_an_array_whose_first_line_is_long(end):
+    text = '[{"id": 1, "note": "%s"},\n{"id":\n2},\n{"id": "x"}]' % ("x" * 300_000)
+    outcome = read(Json("id int", bad_records_action="ignore"), text.replace("\n", end))
+    assert (outcome.rows, outcome.lines) == ([(1,), (2,)], [4])
+
+
+def test_a_line_feed_is_a_space_in_a_document_of_carriage_returns(monkeypatch):
+    monkeypatch.setattr(documents, "BLOCK_BYTES", 100_000)
+    text = '[\r%s{"id":\n2}]' % ('{"id": 1},' * 40_000)
+    assert read(Json("id int"), text).rows == [(1,)] * 40_000 + [(2,)]
 
 
 def test_bad_records_of_a_document_are_set_aside_whole():
