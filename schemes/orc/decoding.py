@@ -144,7 +144,7 @@ def _small_file(parts: list[_Part], streams: Streams, tail: Tail) -> pa.Buffer:
     room += sum(_FOOTER_BYTES + 2 * len(part.type) for part in parts)
     # In Arrow's memory, as its threads cannot release Python's while that exits.
     memory = pa.allocate_buffer(room)
-    file = pa.FixedSizeBufferWriter(memory)
+    file = _Filler(memoryview(memory).cast("B"))
     file.write(MAGIC)
     for stream, piece in zip(stripe.streams, pieces, strict=True):
         stream.length = sum(file.write(chunk) for _, chunk in undone.chunks(piece))
@@ -152,12 +152,25 @@ def _small_file(parts: list[_Part], streams: Streams, tail: Tail) -> pa.Buffer:
     footer.stripes.add(
         offset=len(MAGIC),
         index_length=0,
-        data_length=file.tell() - len(MAGIC),
+        data_length=file.size - len(MAGIC),
         footer_length=file.write(kept.frame(stripe.SerializeToString())),
         rows=streams.rows,
     )
     file.write(tail.serialize(footer, kept))
-    return memory.slice(0, file.tell())
+    return memory.slice(0, file.size)
+
+
+@dataclass
+class _Filler:
+    """Arrow's own writer would hand over the GIL for each small piece."""
+
+    memory: memoryview
+    size: int = 0
+
+    def write(self, data: Bytes) -> int:
+        self.memory[self.size : self.size + len(data)] = data
+        self.size += len(data)
+        return len(data)
 
 
 def _stripe(parts: list[_Part], streams: Streams) -> tuple[Any, list[Bytes]]:

@@ -208,7 +208,7 @@ class OrcReader:
         statistics = self._statistics(stripe) or self._statistics(None)
         listed = (parse_statistics(statistics, each) for each in projection.listed_timestamps)
         most_values = max([stripe.rows, *(each.values for each in listed)])
-        fit = size <= _PIECE_BYTES
+        fit = size <= _PIECE_BYTES // 2
         streams = Streams(stripe.rows, data, compression, opened.footer, most_values, fit)
         check_streams(columns, streams, statistics, self._tail)
         for groups in pieces:

@@ -28,7 +28,6 @@ from headrace.schemes.orc.tail import MAGIC, Tail
 from headrace.schemes.orc.unwrapping import unwrapped, wrapped_blooms
 
 _PLAIN_CODECS = ("none", "zlib")  # Arrow compresses nothing for these. `deflated` does zlib.
-_HELD_STRIPES = 2  # Rows of this many times the stripe size encode to about one stripe.
 _LEAST_STRIPE_ROWS = 1024  # As in Arrow, where one batch has that many.
 _ONE_STRIPE = 2**62
 _BUFFER_UNIT = 64 << 10
@@ -57,8 +56,6 @@ class OrcWriter:
         # Arrow counts 64 KiB for each uncompressed stream, however empty, and would give a wide
         # table tiny stripes. So there a part is one stripe.
         self._is_plain = settings.compression in _PLAIN_CODECS
-        held = 1 if settings.compression == "none" else _HELD_STRIPES
-        self._part_bytes = held * settings.stripe_bytes
         self._parts: list[_Part] = []
         self._start_part(wrap=False)
 
@@ -67,7 +64,7 @@ class OrcWriter:
             self._finish_part()
             self._start_part(wrap=True)
         least = _LEAST_STRIPE_ROWS * -(-batch.nbytes // max(1, batch.num_rows))
-        for piece in slices(batch, max(least, self._part_bytes // 4)):
+        for piece in slices(batch, max(least, self._settings.stripe_bytes // 4)):
             self._encode(piece)
 
     def close(self) -> None:
@@ -82,7 +79,7 @@ class OrcWriter:
             raise DataError(f"Cannot write these rows as ORC: {error}") from None
         if not (self._wraps or self._is_plain):
             self._pass_on(self._encoded.take())
-        elif self._taken >= self._part_bytes:  # Such a part waits in memory until it ends.
+        elif self._taken >= self._settings.stripe_bytes:  # Such a part waits in memory.
             self._finish_part()
             self._start_part(self._wraps)
 
