@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import apache_beam as beam
@@ -67,9 +68,10 @@ def measure(folder, files):
     expected = write_files(folder / "many", files)
     tables = {"t": str(folder / "many")}
     # Each time includes the listing, which Spark does as it makes the table.
+    packing = {"spark.sql.files.openCostInBytes": 64 << 10}  # Its default makes 300 tasks.
     ours, theirs = (
         best(3, lambda engine=engine: engine(tables)(QUERY), expected)
-        for engine in (headrace_engine, spark_engine)
+        for engine in (headrace_engine, partial(spark_engine, **packing))
     )
     line(f"{files:,} small files", ours, "Spark", theirs)
 

@@ -12,6 +12,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
+from itertools import islice
 from pathlib import Path
 
 from engines import CORES, peak_gigabytes, spark_session
@@ -88,6 +89,16 @@ def checksums(format, rows, output, is_dirty):
     ]
 
 
+def check_rejects(format, folder):
+    with open(folder / f"dirty.{format}", "rb") as source:
+        header = source.readline() if format == "csv" else None
+        expected = sorted(islice(source, 0, None, BAD_EVERY))
+    files = (folder / "rejects").glob(f"*/*.{format}")
+    found = [line for file in files for line in file.read_bytes().splitlines(keepends=True)]
+    if sorted(line for line in found if line != header) != expected:
+        raise SystemExit(f"The {len(found)} lines redirected are not the {len(expected)} bad ones.")
+
+
 def headrace_engine(format, codec, **options):
     import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions
@@ -154,7 +165,8 @@ def measure(engine, format, codec, folder, repeats):
         source = "dirty" if engine == "headrace-dirty" else "clean"
         times = []
         for name in ["small", *[source] * repeats]:
-            shutil.rmtree("output", ignore_errors=True)
+            for old in ("output", "rejects"):
+                shutil.rmtree(old, ignore_errors=True)
             start = time.perf_counter()
             convert(str(folder / f"{name}.{format}"), str(folder / "output"))
             times.append(time.perf_counter() - start)
@@ -176,7 +188,10 @@ def compare(format, args, folder):
         found, expected = checksums(format, rows, folder / "output", engine == "headrace-dirty")
         if found != expected:
             raise SystemExit(f"{engine} wrote wrong rows from {format}: {found}, not {expected}.")
+        if engine == "headrace-dirty":
+            check_rejects(format, folder)
         baseline = baseline or seconds
+        stored = sum(file.stat().st_size for file in (folder / "output").glob("*.orc"))
         memory = "" if engine == "spark" else f"{peak:.2f}"  # Spark's is in its JVM.
         line(
             format,
@@ -185,6 +200,7 @@ def compare(format, args, folder):
             f"{seconds:.2f}",
             f"{seconds / baseline:.2f}",
             memory,
+            f"{stored / 1e6:.0f}",
         )
 
 
@@ -200,8 +216,8 @@ def main():
     parser.add_argument("--codec", choices=["none", "snappy", "zlib", "zstd"], default="zlib")
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
-    line("format", "MB", "engine", "seconds", "÷ pyarrow", "peak GB")
-    line(*["---:"] * 6)
+    line("format", "MB", "engine", "seconds", "÷ pyarrow", "peak GB", "output MB")
+    line(*["---:"] * 7)
     for format in args.formats:
         with tempfile.TemporaryDirectory(prefix="bench-text-") as folder:
             compare(format, args, Path(folder))

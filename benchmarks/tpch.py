@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from decimal import Decimal
 from pathlib import Path
 
+import sqlglot
 import tpch_data
 from chart import bar_chart
 from engines import ENGINES, peak_gigabytes
@@ -33,20 +34,33 @@ def measure(engine, tables, queries, repeats):
     return seconds, answers, peak_gigabytes()
 
 
-def agree(rows, expected):
-    """Engines round decimal quotients differently, and break ties in ORDER BY as they like."""
+def agree(sql, rows, expected):
+    """The same rows, with their sort keys in the same order. Engines break ties as they like."""
+    query = sqlglot.parse_one(sql)
+    names = [each.alias_or_name for each in query.selects]
+    order = query.args.get("order")
+    places = [names.index(key.this.name) for key in order.expressions] if order else []
 
-    def is_fraction(value):
-        return isinstance(value, float | Decimal)
+    def keys(found):
+        return [[row[place] for place in places] for row in found]
 
-    def in_order(unordered):
-        return sorted(unordered, key=lambda row: [str(v) for v in row if not is_fraction(v)])
+    def canonical(found):
+        return sorted(found, key=lambda row: [str(v) for v in row if not is_fraction(v)])
 
+    return all(are_close(view(rows), view(expected)) for view in (keys, canonical))
+
+
+def are_close(rows, expected):
+    """Engines round decimal quotients differently."""
     return len(rows) == len(expected) and all(
         math.isclose(got, want, rel_tol=1e-9, abs_tol=1e-4) if is_fraction(want) else got == want
-        for row, wanted in zip(in_order(rows), in_order(expected), strict=True)
+        for row, wanted in zip(rows, expected, strict=True)
         for got, want in zip(row, wanted, strict=True)
     )
+
+
+def is_fraction(value):
+    return isinstance(value, float | Decimal)
 
 
 def main():
@@ -66,7 +80,7 @@ def main():
             job = process.submit(measure, engine, tables, queries, args.repeats)
             times[engine], answers, peaks[engine] = job.result()
         expected = expected or answers
-        if wrong := [number for number in queries if not agree(answers[number], expected[number])]:
+        if wrong := [n for n, sql in queries.items() if not agree(sql, answers[n], expected[n])]:
             raise SystemExit(f"{engine} and duckdb disagree on queries {wrong}.")
 
     def line(label, cells):
