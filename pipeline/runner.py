@@ -104,6 +104,8 @@ class Runner:
             pipeline = beam.Pipeline(options=deepcopy(self.options))  # Runners change them.
         except (ValueError, ImportError) as error:
             raise ProgrammingError(f"Beam refuses these options: {error}") from error
+        except OSError as error:
+            raise OperationalError(f"Cannot start the job: {error}") from error
         self._keep_job_server(pipeline.runner)
         with ExitStack() as on_failure:
             on_failure.callback(shutil.rmtree, pipeline.local_tempdir, ignore_errors=True)

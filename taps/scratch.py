@@ -22,7 +22,8 @@ class Scratch:
     """A private folder, which is there from `create` until `remove`."""
 
     def __init__(self, kind: str, parent: str | None = None) -> None:
-        parent = parent or tempfile.gettempdir()
+        with guarded("find", "a folder for scratch files"):
+            parent = parent or tempfile.gettempdir()
         _remove_abandoned(parent)
         self.path = os.path.join(parent, f"headrace-{kind}-{uuid.uuid4().hex}")
         self._lock = FileLock(Storage(), f"{self.path}.lock")

@@ -59,8 +59,8 @@ def test_a_kill_at_a_random_moment(request, tmp_path, store):
 def test_a_disk_that_takes_no_more(tmp_path, disk, kind):
     warehouse, codes = tmp_path / "warehouse", set()
     with connected(warehouse, disk) as connection:
-        # The first stops a data file, and the second the catalog in the middle of the commit.
-        for limit in [100, 2000, *([0, 20, 200, 300, 500, 10_000, 10**8] if IN_FULL else [])]:
+        # These stop the search for a temporary folder, a data file, and the catalog in the commit.
+        for limit in [0, 100, 2000, *([20, 200, 300, 500, 10_000, 10**8] if IN_FULL else [])]:
             trial = Trial.of(connection, disk, kind)
             codes.add(code := exit_code(warehouse, disk, trial.statement, most_file_bytes=limit))
             assert trial.check_recovers() == (OLD if code else trial.new)
