@@ -1,13 +1,16 @@
 """Times ORC scans: against pyarrow, with a filter that keeps one stripe, and of an ACID table.
 
-Each time is the best of `repeats`, for a pipeline that reads every column and sums the ids. The
-pipeline's fixed cost, which is its time on a file of one row, is taken off.
+A pipeline reads every column and sums the ids. Its fixed cost, which is its time on a file of one
+row, is taken off. A slow spell of the host slows a whole round, so a result is the median of the
+rounds' ratios.
 """
 
 import argparse
+import gc
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import apache_beam as beam
@@ -99,8 +102,8 @@ def check(found, expected):
         raise SystemExit(f"The ids read add up to {found}, not {expected}.")
 
 
-def scan(path, expected, source=None):
-    flags = ["--runner=FnApiRunner", f"--direct_num_workers={CORES}"]
+def scan(path, expected, source=None, flags=()):
+    flags = ["--runner=FnApiRunner", f"--direct_num_workers={CORES}", *flags]
     with beam.Pipeline(options=PipelineOptions(flags)) as pipeline:
         batches = pipeline | Read(Hfs((source or OrcFile.source()).build(), path))
         batches | beam.Map(sum_of_ids) | beam.CombineGlobally(sum) | beam.Map(check, expected)
@@ -126,15 +129,19 @@ def stripe_counts(folder, table, condition):
     return [sum(value for _, name, value in report if name == counter) for counter in counters]
 
 
-def measure(folder, args):
-    def best(run, *arguments):
-        times = []
-        for _ in range(args.repeats):
+def in_rounds(ways, rounds):
+    """The seconds of each way in each round, after one round to warm up."""
+    times = {name: [] for name in ways}
+    for _ in range(rounds + 1):
+        for name, way in ways.items():
+            gc.collect()  # Or else one run would pay for another's garbage.
             start = time.perf_counter()
-            run(*arguments)
-            times.append(time.perf_counter() - start)
-        return min(times)
+            way()
+            times[name].append(time.perf_counter() - start)
+    return {name: np.array(seconds[1:]) for name, seconds in times.items()}
 
+
+def measure(folder, args):
     random = np.random.default_rng(1)
     table = generate(np.arange(args.rows), random)
     live = write_acid(folder / "acid", table, random, args.codec)
@@ -142,27 +149,34 @@ def measure(folder, args):
     write(plain, table, STRIPES, args.codec)
     write(same_rows, live, STRIPES, args.codec)
     write(tiny, table[:1], 1, args.codec)
-
-    fixed = best(scan, tiny, 0)
-    print(f"{args.rows:,} rows, {args.codec}, {CORES} cores; fixed cost {fixed:.2f} s\n")
-    line("scan", "seconds", "compared with", "seconds", "ratio")
-    line("---", "---:", "---", "---:", "---:")
-    full = best(scan, plain, sum_of_ids(table)) - fixed
-    compare("full", full, "pyarrow, threaded", best(pyarrow_scan, plain, sum_of_ids(table)))
-
     middle = args.rows // 2 + args.rows // STRIPES // 2
     condition = f"id BETWEEN {middle} AND {middle + 1}"
-    filtered = best(scan, plain, 2 * middle + 1, OrcFile.source().search_argument(condition))
-    compare("filtered", filtered - fixed, "full", full)
+    search = OrcFile.source().search_argument(condition)
+    # A file that is not split would have a pipeline of fewer steps.
+    halves = f"--headrace_split_bytes={tiny.stat().st_size // 2 + 1}"
 
-    merged = best(scan, folder / "acid", sum_of_ids(live)) - fixed
-    compare("ACID", merged, "its rows, plain", best(scan, same_rows, sum_of_ids(live)) - fixed)
+    ways = {
+        "fixed": partial(scan, tiny, 0, flags=[halves]),
+        "filtered": partial(scan, plain, 2 * middle + 1, search),
+        "pyarrow, threaded": partial(pyarrow_scan, plain, sum_of_ids(table)),
+        "full": partial(scan, plain, sum_of_ids(table)),
+        "ACID": partial(scan, folder / "acid", sum_of_ids(live)),
+        "its rows, plain": partial(scan, same_rows, sum_of_ids(live)),
+    }
+    times = in_rounds(ways, args.rounds)
+    fixed = np.median(times["fixed"])
+    for name in times.keys() - {"pyarrow, threaded"}:
+        times[name] -= fixed
+    print(f"{args.rows:,} rows, {args.codec}, {CORES} cores; fixed cost {fixed:.2f} s\n")
+    line("scan", "seconds", "compared with", "seconds", "ratio", "quartiles")
+    line("---", "---:", "---", "---:", "---:", "---:")
+    pairs = {"full": "pyarrow, threaded", "filtered": "full", "ACID": "its rows, plain"}
+    for name, peer in pairs.items():
+        low, ratio, high = np.percentile(times[name] / times[peer], [25, 50, 75])
+        ours, theirs = (f"{np.median(times[each]):.2f}" for each in (name, peer))
+        line(name, ours, peer, theirs, f"{ratio:.2f}", f"{low:.2f}-{high:.2f}")
     read, skipped = stripe_counts(folder, table, condition)
     print(f"\nThe filter decodes {read} of {read + skipped} stripes.")
-
-
-def compare(name, seconds, peer, peer_seconds):
-    line(name, f"{seconds:.2f}", peer, f"{peer_seconds:.2f}", f"{seconds / peer_seconds:.2f}")
 
 
 def line(*cells):
@@ -175,7 +189,7 @@ def main():
     parser.add_argument(
         "--codec", choices=["uncompressed", "snappy", "zlib", "zstd"], default="zlib"
     )
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=11)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="bench-orc-") as folder:
         measure(Path(folder), args)
