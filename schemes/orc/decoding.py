@@ -5,18 +5,17 @@ Arrow's reader is fast and releases the GIL, but it cannot skip rows, holds only
 and leaves to us which bytes are fetched.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
-from itertools import count
+from functools import lru_cache, partial
+from itertools import accumulate, count, pairwise
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.orc
 
 from headrace.core import types
-from headrace.core.errors import DataError
-from headrace.schemes.orc import proto
+from headrace.schemes.orc import proto, runs
 from headrace.schemes.orc.columns import TEXT_KINDS, TIMESTAMP_KINDS, Column
 from headrace.schemes.orc.compression import ZLIB, Bytes, Compression
 from headrace.schemes.orc.finishing import Origin, finished
@@ -25,9 +24,6 @@ from headrace.schemes.orc.tail import MAGIC, Tail
 
 DATA_STREAMS = tuple(kind.value for kind in StreamKind if kind < StreamKind.ROW_INDEX)
 _FOOTER_BYTES = 512  # More than a column adds to the footers, apart from its type.
-
-# A table of one string column.
-TEXTS = Column(0, Kind.STRUCT, "", (Column(1, Kind.STRING, "s", scalar=types.STRING),))
 
 
 @dataclass(frozen=True)
@@ -59,8 +55,7 @@ def decode(root: Column, streams: Streams, tail: Tail) -> pa.StructArray:
     batch = pyarrow.orc.ORCFile(file).read_stripe(0)
     if batch.num_rows != streams.rows:
         raise ValueError(f"a stripe gave {batch.num_rows} rows in place of {streams.rows}")
-    origin = _origin(streams, tail, partial(_has_valid_dictionary, streams, tail))
-    return finished(batch.to_struct_array(), root, origin)
+    return finished(batch.to_struct_array(), root, _origin(streams, tail))
 
 
 def decode_in_batches(
@@ -70,7 +65,7 @@ def decode_in_batches(
     from pyarrow import dataset  # Slow to load, and small files do not need it.
 
     fragment = dataset.OrcFileFormat().make_fragment(_small_file(_parts(root), streams, tail))
-    origin, rows = _origin(streams, tail, cache(partial(_has_valid_dictionary, streams, tail))), 0
+    origin, rows = _origin(streams, tail), 0
     for batch in fragment.to_batches(batch_size=batch_rows, use_threads=False, batch_readahead=0):
         rows += batch.num_rows
         yield finished(batch.to_struct_array(), root, origin)
@@ -78,26 +73,25 @@ def decode_in_batches(
         raise ValueError(f"a stripe gave {rows} rows in place of {streams.rows}")
 
 
-def _origin(streams: Streams, tail: Tail, judge: Callable[[Column], bool]) -> Origin:
+def _origin(streams: Streams, tail: Tail) -> Origin:
+    judge = partial(_has_valid_dictionary, streams)
     return Origin(streams.stripe_footer.zone.decode(), tail.hybrid_calendar, judge)
 
 
-def _has_valid_dictionary(streams: Streams, tail: Tail, column: Column) -> bool:
-    """Whether all of a column's strings come from a short dictionary, of UTF-8."""
+def _has_valid_dictionary(streams: Streams, column: Column, most_entries: int) -> bool:
     encoding = streams.stripe_footer.encodings[column.id]
-    direct = {Encoding.DICTIONARY: Encoding.DIRECT, Encoding.DICTIONARY_V2: Encoding.DIRECT_V2}
-    if encoding.kind not in direct or encoding.dictionary_size > streams.rows // 4:
+    version = {Encoding.DICTIONARY: 1, Encoding.DICTIONARY_V2: 2}.get(encoding.kind)
+    if not version or encoding.dictionary_size > most_entries:
         return False
-    footer = proto.StripeFooter()
-    footer.encodings.add(kind=Encoding.DIRECT)
-    footer.encodings.add(kind=direct[encoding.kind])
-    data = {
-        (1, StreamKind.DATA.value): streams.data[column.id, StreamKind.DICTIONARY_DATA],
-        (1, StreamKind.LENGTH.value): streams.data[column.id, StreamKind.LENGTH],
-    }
+    entries, lengths = (
+        streams.compression.decompress(streams.data[column.id, kind])
+        for kind in (StreamKind.DICTIONARY_DATA, StreamKind.LENGTH)
+    )
+    ends = accumulate(runs.lengths(lengths, encoding.dictionary_size, version), initial=0)
     try:
-        decode(TEXTS, Streams(encoding.dictionary_size, data, streams.compression, footer, 0), tail)
-    except DataError:
+        for start, end in pairwise(ends):
+            entries[start:end].decode()
+    except UnicodeDecodeError:
         return False
     return True
 

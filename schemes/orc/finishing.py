@@ -14,7 +14,7 @@ from headrace.schemes.orc import times
 from headrace.schemes.orc.columns import TEXT_KINDS, TIMESTAMP_KINDS, Column
 from headrace.schemes.orc.proto import Kind
 
-_MANY = 10_000  # Fewer strings are checked sooner than their dictionary is decoded.
+_ROWS_PER_ENTRY = 200  # Arrow checks this many strings while Python checks a few of a dictionary.
 _NANOS = 10**9
 _EPOCH_NANOS = int(np.datetime64(times.ORC_EPOCH, "ns").astype(np.int64))
 
@@ -25,7 +25,8 @@ class Origin:
 
     zone: str
     hybrid_calendar: bool
-    has_valid_dictionary: Callable[[Column], bool]
+    # Whether a column's strings come from a dictionary of UTF-8, with at most so many entries.
+    has_valid_dictionary: Callable[[Column, int], bool]
 
 
 def finished(array: pa.Array, column: Column, origin: Origin) -> pa.Array:
@@ -65,7 +66,7 @@ def _check_text(text: pa.Array, column: Column, origin: Origin) -> None:
     data = text.buffers()[2]
     if data is None or np.frombuffer(data, np.uint8).max(initial=0) <= 0x7F:
         return
-    if len(text) < _MANY or not origin.has_valid_dictionary(column):
+    if not origin.has_valid_dictionary(column, len(text) // _ROWS_PER_ENTRY):
         try:
             text.validate(full=True)
         except pa.ArrowInvalid:
@@ -86,14 +87,16 @@ def _timestamps(pairs: pa.StructArray, column: Column, zone: str, hybrid: bool) 
         shown = f"{np.datetime64(whole, 's')}.{fraction:09}".replace("T", " ")
         return misfit(column.name, column.type, shown, reason)
 
-    fractions, per_second = nanos, _NANOS
+    per_second = _NANOS
     advice = ": its years are 1677 to 2262. Declare it TIMESTAMP"
     if column.scalar == types.TIMESTAMP:
-        fractions, per_second, advice = nanos // 1000, 10**6, ""
-        if (lost := fractions * 1000 != nanos).any():
-            raise refusal(lost.argmax(), " without losing digits. Declare it TIMESTAMP(9)")
+        per_second, advice = 10**6, ""
     counts = seconds * per_second
-    counts += fractions
+    if nanos.any():
+        fractions = nanos // (unit := _NANOS // per_second)
+        if (lost := fractions * unit != nanos).any():
+            raise refusal(lost.argmax(), " without losing digits. Declare it TIMESTAMP(9)")
+        counts += fractions
     if max(-seconds.min(initial=0), seconds.max(initial=0)) >= 2**63 // per_second:
         wrapped = np.abs(counts // per_second - seconds) > 1
         if wrapped.any():

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from headrace.core import types
 from headrace.schemes.orc import proto, runs
 from headrace.schemes.orc.columns import Column
 from headrace.schemes.orc.compression import Bytes, Compression
-from headrace.schemes.orc.decoding import TEXTS, Streams, decode, zeros
+from headrace.schemes.orc.decoding import Streams, decode, zeros
 from headrace.schemes.orc.proto import Encoding, Kind, StreamKind
 from headrace.schemes.orc.statistics import parse_statistics
 from headrace.schemes.orc.stripes import Key
@@ -22,6 +23,7 @@ _LIMITS = (1 << 12, 1 << 20)
 _GUARDED: dict[int, int] = {Kind.UNION: StreamKind.DATA, Kind.DECIMAL: StreamKind.SECONDARY}
 # Runs of one small number, long and short, in version 2. Most writers store nothing else as scales.
 _PLAIN_RUNS = re.compile(rb"(?:[\xc0\xc1].[\0-\x7f]\0|[\0-\7][\0-\x7f])*+", re.DOTALL)
+_TEXTS = Column(0, Kind.STRUCT, "", (Column(1, Kind.STRING, "s", scalar=types.STRING),))
 
 
 def guarded_streams(columns: Sequence[Column]) -> list[Key]:
@@ -107,7 +109,7 @@ class _Numbers:
         kind = Encoding.DICTIONARY_V2 if self.version == 2 else Encoding.DICTIONARY
         footer.encodings.add(kind=kind, dictionary_size=limit)
         try:
-            decode(TEXTS, Streams(count, data, self.compression, footer, 0), self.tail)
+            decode(_TEXTS, Streams(count, data, self.compression, footer, 0), self.tail)
         except (pa.ArrowException, OSError):
             return False
         return True
