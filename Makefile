@@ -36,7 +36,7 @@ bench: $(VENV)/extra-bench $(LINKED)
 	$(BENCH)/tpch.py --engines headrace-shuffle spark-shuffle --repeats 1
 	$(BIN)/python tests/runners/loopback_only.py \
 		$(BENCH)/tpch.py --engines headrace beam-rows --queries 1 6
-	$(BENCH)/text.py --repeats 1
+	$(BENCH)/text.py
 	$(BENCH)/overheads.py
 	$(BENCH)/orc.py
 	$(BENCH)/orc.py --codec zstd

@@ -1,17 +1,20 @@
 """Times CSV and JSON to ORC in headrace and its peers, one after another, and checks each output.
 
-Each engine has a process of its own. It converts a small file to warm up, and then the large one
-`repeats` times; the best time counts. `headrace-dirty` reads a file with 1% bad records, evenly
-spread, and redirects them. pyarrow checks nothing.
+Each engine has a process of its own, and converts a small file to warm up. They then take turns at
+the large one, so that a slow spell of the host is shared; the best time counts. `headrace-dirty`
+reads a file with 1% bad records, evenly spread, and redirects them. pyarrow checks nothing, and
+writes in one thread.
 """
 
 import argparse
 import multiprocessing
+import os
 import shutil
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import chdir
+from contextlib import ExitStack, chdir
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -93,7 +96,7 @@ def check_rejects(format, folder):
     with open(folder / f"dirty.{format}", "rb") as source:
         header = source.readline() if format == "csv" else None
         expected = sorted(islice(source, 0, None, BAD_EVERY))
-    files = (folder / "rejects").glob(f"*/*.{format}")
+    files = (folder / "headrace-dirty/rejects").glob(f"*/*.{format}")
     found = [line for file in files for line in file.read_bytes().splitlines(keepends=True)]
     if sorted(line for line in found if line != header) != expected:
         raise SystemExit(f"The {len(found)} lines redirected are not the {len(expected)} bad ones.")
@@ -158,19 +161,36 @@ ENGINES = {
 }
 
 
-def measure(engine, format, codec, folder, repeats):
-    """The best time, and the peak memory in GB. The output stays in the folder."""
-    with chdir(folder):
-        convert = ENGINES[engine](format, codec)
-        source = "dirty" if engine == "headrace-dirty" else "clean"
-        times = []
-        for name in ["small", *[source] * repeats]:
-            for old in ("output", "rejects"):
-                shutil.rmtree(old, ignore_errors=True)
-            start = time.perf_counter()
-            convert(str(folder / f"{name}.{format}"), str(folder / "output"))
-            times.append(time.perf_counter() - start)
-    return min(times[1:]), peak_gigabytes()
+@cache
+def converter(engine, format, codec):
+    return ENGINES[engine](format, codec)
+
+
+def measure(engine, format, codec, source):
+    """The seconds, and the process's peak memory in GB. The output stays in the engine's folder."""
+    home = source.parent / engine
+    shutil.rmtree(home, ignore_errors=True)
+    home.mkdir()
+    with chdir(home):
+        convert = converter(engine, format, codec)
+        start = time.perf_counter()
+        convert(str(source), str(home / "output"))
+        return time.perf_counter() - start, peak_gigabytes()
+
+
+def in_rounds(format, args, folder):
+    """For each engine, the seconds and the peak of each round."""
+    results = {engine: [] for engine in ["pyarrow", *args.engines]}
+    with ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        processes = {each: stack.enter_context(ProcessPoolExecutor(1, spawn)) for each in results}
+        for turn in range(args.rounds + 1):
+            for engine, process in processes.items():
+                name = "small" if not turn else "dirty" if engine == "headrace-dirty" else "clean"
+                source = folder / f"{name}.{format}"
+                job = process.submit(measure, engine, format, args.codec, source)
+                results[engine].append(job.result())
+    return {engine: each[1:] for engine, each in results.items()}
 
 
 def compare(format, args, folder):
@@ -180,27 +200,26 @@ def compare(format, args, folder):
     generate(format, rows, clean)
     if "headrace-dirty" in args.engines:
         spoil(format, clean, folder / f"dirty.{format}")
-    megabytes, baseline = clean.stat().st_size / 1e6, None
-    for engine in dict.fromkeys(["pyarrow", *args.engines]):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            job = process.submit(measure, engine, format, args.codec, folder, args.repeats)
-            seconds, peak = job.result()
-        found, expected = checksums(format, rows, folder / "output", engine == "headrace-dirty")
+    os.sync()  # Or else the first engines would share the cores with the writing back.
+    baseline = None
+    for engine, results in in_rounds(format, args, folder).items():
+        output = folder / engine / "output"
+        found, expected = checksums(format, rows, output, engine == "headrace-dirty")
         if found != expected:
             raise SystemExit(f"{engine} wrote wrong rows from {format}: {found}, not {expected}.")
         if engine == "headrace-dirty":
             check_rejects(format, folder)
-        baseline = baseline or seconds
-        stored = sum(file.stat().st_size for file in (folder / "output").glob("*.orc"))
-        memory = "" if engine == "spark" else f"{peak:.2f}"  # Spark's is in its JVM.
+        times, peaks = zip(*results, strict=True)
+        baseline = baseline or min(times)
         line(
             format,
-            f"{megabytes:.0f}",
+            f"{clean.stat().st_size / 1e6:.0f}",
             engine,
-            f"{seconds:.2f}",
-            f"{seconds / baseline:.2f}",
-            memory,
-            f"{stored / 1e6:.0f}",
+            f"{min(times):.2f}",
+            f"{max(times):.2f}",
+            f"{min(times) / baseline:.2f}",
+            "" if engine == "spark" else f"{max(peaks):.2f}",  # Spark's is in its JVM.
+            f"{sum(file.stat().st_size for file in output.glob('*.orc')) / 1e6:.0f}",
         )
 
 
@@ -214,10 +233,10 @@ def main():
     parser.add_argument("--formats", nargs="+", choices=["csv", "json"], default=["csv", "json"])
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--codec", choices=["none", "snappy", "zlib", "zstd"], default="zlib")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    line("format", "MB", "engine", "seconds", "÷ pyarrow", "peak GB", "output MB")
-    line(*["---:"] * 7)
+    line("format", "MB", "engine", "seconds", "slowest", "÷ pyarrow", "peak GB", "output MB")
+    line(*["---:"] * 8)
     for format in args.formats:
         with tempfile.TemporaryDirectory(prefix="bench-text-") as folder:
             compare(format, args, Path(folder))
