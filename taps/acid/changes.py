@@ -11,6 +11,7 @@ from headrace.taps.acid.events import KEY, Range, in_one_encoding
 from headrace.taps.acid.sources import Events, KeyRange, SourceStripe
 
 MERGE_COLUMNS = (*KEY.values(), "current_write_id")
+_NONE = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,49 @@ class Changes:
 
     def overruled(self, events: Events, precedence: int) -> np.ndarray:
         """The indexes of the events for whose key there is a later one."""
+        indexes, theirs = self._in_run(events) if _is_run(events) else self._matched(events)
+        if (self.rank[0][theirs] > events["current_write_id"][indexes]).all():
+            return indexes
+        ranks = zip(_rank(events, precedence, indexes), self.rank, strict=True)
+        later = np.zeros(len(indexes), bool)
+        for own, rank in reversed(list(ranks)):
+            later = (rank[theirs] > own) | ((rank[theirs] == own) & later)
+        return indexes[later]
+
+    def _matched(self, events: Events) -> tuple[np.ndarray, np.ndarray]:
+        """The indexes of the events whose keys are here, and where here."""
         key = _key(events)
         near = np.logical_and.reduce([r.holds(p) for r, p in zip(self.bounds, key, strict=True)])
         indexes = np.flatnonzero(near)
         if len(indexes) < len(near):
             key = [part[indexes] for part in key]
         mine, theirs = _equal_pairs(_packed(key, self.bounds), self.keys)
-        indexes = indexes[mine]
-        ranks = zip(_rank(events, precedence, indexes), self.rank, strict=True)
-        later = np.zeros(len(indexes), bool)
-        for own, rank in reversed(list(ranks)):
-            later = (rank[theirs] > own) | ((rank[theirs] == own) & later)
-        return indexes[later]
+        return indexes[mine], theirs
+
+    def _in_run(self, events: Events) -> tuple[np.ndarray, np.ndarray]:
+        """As `_matched`, from the first and last key alone."""
+        write_ids, buckets, row_ids = _key({name: events[name][[0, -1]] for name in KEY.values()})
+        rows = self.bounds[-1]
+        ends = np.array([max(row_ids[0], rows.least), min(row_ids[1], rows.most)])
+        key = [write_ids, buckets, ends]
+        if not all(r.holds(p).all() for r, p in zip(self.bounds, key, strict=True)):
+            return _NONE, _NONE
+        first, last = _packed(key, self.bounds)
+        start, stop = np.searchsorted(self.keys, first), np.searchsorted(self.keys, last, "right")
+        after_first = (self.keys[start:stop] - first).astype(np.int64)
+        return after_first + (ends[0] - row_ids[0]), np.arange(start, stop)
+
+
+def _is_run(events: Events) -> bool:
+    """Whether these are consecutive rows of one write, as most of a base is."""
+    row_ids = events["row_id"]
+    # A column that its statistics show to be constant is one value, broadcast.
+    return bool(
+        events["write_id"].strides == events["bucket"].strides == (0,)
+        and len(row_ids)
+        and int(row_ids[-1]) - int(row_ids[0]) == len(row_ids) - 1
+        and (row_ids[1:] > row_ids[:-1]).all()
+    )
 
 
 def _events(

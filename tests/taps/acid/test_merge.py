@@ -136,3 +136,17 @@ def test_deletes_in_a_delta_marked_as_inserts_are_refused(tmp_path):
     (tmp_path / "delta_0000002_0000002/_orc_acid_version").touch()
     with pytest.raises(NotSupportedError, match="delta_0000002_0000002"):
         ids(tmp_path)
+
+
+@pytest.mark.parametrize("gone", [[0], [9, 10], [13, 14], [5, 25], [29], [30], range(30)])
+def test_deletes_at_the_edges_of_stripes_spare_the_same_row_ids_of_other_writes(tmp_path, gone):
+    rows = [
+        event
+        for write in (1, 2, 3)
+        for event in inserts(write, range(100 * write, 100 * write + 30))
+    ]
+    write_events(tmp_path / "base_0000003/bucket_00000", rows, stripe_rows=10)
+    events = [*deletes(4, 1, [12]), *deletes(4, 2, gone)]
+    write_events(tmp_path / "delete_delta_0000004_0000004_0000/bucket_00000", events)
+    left = {row[-1][0] for row in rows} - {112, *(200 + n for n in gone)}
+    assert ids(tmp_path) == sorted(left)
