@@ -20,7 +20,7 @@ SPLITS = 0  # Stands where a parcel has its exchange's number.
 # Opening a file costs about as much as reading this much of it.
 _FILE_COST_BYTES = MIB // 16
 # Pieces this small divide evenly among the workers of one machine.
-_LOCAL_SPLIT_BYTES = 8 * MIB
+_LOCAL_SPLIT_BYTES = 2 * MIB
 _MANY_FILES, _TINY_BYTES = 1000, MIB // 32
 
 
@@ -61,7 +61,8 @@ class ListTasks(LeanFn):
         if task.at_home and all(map(is_local, tap.paths)) and _are_crumbs(splits):
             return iter([splits])
         shares = _packed(splits, sum(map(_cost, splits)) / self._workers)
-        return (joined(share, split_bytes) for share in shares)
+        # Each piece of an ACID file opens all its delete deltas, so longer pieces save work.
+        return (joined(share, 2 * split_bytes) for share in shares)
 
 
 def _listed(scans: Scans) -> dict[int, list[Split]]:
