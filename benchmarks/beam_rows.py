@@ -95,4 +95,4 @@ def run(folder, sql, workers):
             files = pipeline | beam.Create(sorted(map(str, Path(folder).glob("*.orc"))))
             rows = query(files) | beam.combiners.ToList()
             rows | "Save" >> beam.Map(lambda found: result.write_bytes(pickle.dumps(found)))
-        return pickle.loads(result.read_bytes())
+        return sorted(pickle.loads(result.read_bytes()))
