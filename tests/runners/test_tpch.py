@@ -31,5 +31,5 @@ def test_query(flags, number, tpch, tmp_path):
         for name, folder in tpch.tables.items():
             fields = headrace.Hfs(headrace.OrcFile.source().build(), folder).fields
             cursor.execute(f"CREATE TABLE {name} ({fields}) STORED AS ORC LOCATION ?", [folder])
-        rows = cursor.execute(tpch.queries[number]).fetchall()
-    assert tpch.agree(rows, tpch.duckdb(tpch.queries[number]))
+        rows = cursor.execute(sql := tpch.queries[number]).fetchall()
+    assert tpch.agree(sql, rows, tpch.duckdb(sql))
