@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from headrace import Avro, Csv, Fields, Json, OrcFile, Parquet, TextDelimited, TextLine
@@ -92,7 +92,11 @@ def test_rows_come_back(name, data):
     rows = data.draw(st.lists(row, max_size=8))
     cuts = data.draw(st.lists(st.integers(0, len(rows)), max_size=2))
     scheme = format.scheme(fields)
-    file = write_file(scheme, fields, *batches_of(fields, rows, cuts))
+    try:
+        file = write_file(scheme, fields, *batches_of(fields, rows, cuts))
+    except DataError as error:
+        assume("ORC cannot tell the last second of 1969" not in str(error))
+        raise
     assert scheme.recognises(file)
     assert read_rows(scheme, file, fields, None) == rows
 
