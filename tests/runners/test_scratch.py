@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -28,17 +29,21 @@ def test_the_next_job_removes_a_killed_jobs_scratch_but_not_a_live_ones(tmp_path
 
     with subprocess.Popen([sys.executable, "-c", ENDLESS_JOB], cwd=tmp_path) as job:
         try:
-            while "spill" not in kinds(scratch()):
-                assert job.poll() is None
+            live = set()
+            while "spill" not in kinds(live):
+                job.send_signal(signal.SIGCONT)
                 time.sleep(0.05)
-            live = set(scratch())
+                # Held still, or a task that ends would remove its own folder meanwhile.
+                job.send_signal(signal.SIGSTOP)
+                assert os.WIFSTOPPED(os.waitpid(job.pid, os.WUNTRACED)[1])
+                live = {name for name in scratch() if not name.endswith(".lock")}
             assert kinds(live) == {"job", "result", "session", "spill"}
             next_job()
             assert live <= set(scratch())
         finally:
             job.kill()
     next_job()
-    assert not live & set(scratch())
+    assert not live & {name.removesuffix(".lock") for name in scratch()}
 
 
 def test_only_our_own_folders_are_removed(tmp_path):
