@@ -18,7 +18,7 @@ from headrace.schemes.json import scanning
 from headrace.schemes.json.dialect import Dialect
 from headrace.schemes.json.epochs import EPOCH, from_epoch
 from headrace.schemes.json.members import MemberFinder
-from headrace.schemes.json.runs import ranges, repeats
+from headrace.schemes.json.runs import bounds_of, ranges, repeats
 from headrace.schemes.json.scanning import ARRAY, COLON, OBJECT, QUOTE
 from headrace.schemes.json.tree import ABSENT, NULL, Tree
 
@@ -103,7 +103,7 @@ class Converter:
         counts = np.where(is_array, self.tree.sizes[nodes], valid)
         elements = ranges(np.where(is_array, self.tree.eldest[nodes], nodes), counts)
         values = self.convert(elements, data_type.element, f"{name}[]")
-        return nested.list_of(data_type, _offsets(counts), [values], valid)
+        return nested.list_of(data_type, bounds_of(counts), [values], valid)
 
     def _map(self, nodes: np.ndarray, data_type: MapType, name: str) -> pa.Array:
         valid = self.tree.kinds[nodes] == OBJECT
@@ -111,7 +111,7 @@ class Converter:
         members, counts = self.tree.children(np.where(valid, nodes, ABSENT))
         keys = spelled = self.tree.keys_of(members)
         values = self.convert(members, data_type.value, f"{name}[]")
-        offsets = _offsets(counts)
+        offsets = bounds_of(counts)
         if data_type.key != types.STRING:
             keys = self._parsed(spelled, data_type.key)
             self._note_lost(members, spelled, keys, Field(f"{name} (a key)", data_type.key))
@@ -121,7 +121,7 @@ class Converter:
             again = repeats(codes, counts)
             self.refuse_rivals(members[again[kept[again]]], name)
             kept[again] = False
-            keys, values, offsets = keys.filter(kept), values.filter(kept), _offsets(kept)[offsets]
+            keys, values, offsets = keys.filter(kept), values.filter(kept), bounds_of(kept)[offsets]
         return nested.list_of(data_type, offsets, [keys, values], valid)
 
     def _union(self, nodes: np.ndarray, data_type: UnionType, name: str) -> pa.Array:
@@ -169,10 +169,6 @@ class Converter:
 
 def null_unless(values: pa.Array, kept: np.ndarray) -> pa.Array:
     return values if kept.all() else values.take(pa.array(np.arange(len(kept)), mask=~kept))
-
-
-def _offsets(counts: np.ndarray) -> np.ndarray:
-    return np.append(0, np.cumsum(counts))
 
 
 def _why_repeated(name: str, key: str) -> str:

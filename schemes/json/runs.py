@@ -14,6 +14,11 @@ def starts_of(counts: np.ndarray) -> np.ndarray:
     return np.cumsum(counts) - counts
 
 
+def bounds_of(counts: np.ndarray) -> np.ndarray:
+    """Where each run starts, and where the last one ends."""
+    return np.append(0, np.cumsum(counts))
+
+
 def repeats(codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The indices of codes that occur earlier in their run."""
     width = int(codes.max(initial=0)) + 1

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from headrace.core.casts.strings import offsets_of
 from headrace.schemes.json import scanning
-from headrace.schemes.json.runs import ranges, starts_of
+from headrace.schemes.json.runs import bounds_of, ranges, starts_of
 from headrace.schemes.lines.block import binary_array
 
 
@@ -25,7 +25,7 @@ class Shapes(NamedTuple):
         spelled: pa.BinaryArray, counts: np.ndarray, eldest: np.ndarray, lower: bool
     ) -> "Shapes":
         """Of objects with so many keys each, spelled as in `"id":`, perhaps after a space."""
-        bounds = np.append(0, np.cumsum(counts))
+        bounds = bounds_of(counts)
         found = binary_array(spelled.buffers()[2], offsets_of(spelled)[bounds]).dictionary_encode()
         shape_of = found.indices.to_numpy()
         examples = np.empty(len(found.dictionary), np.intp)

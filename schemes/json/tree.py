@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from headrace.core.casts.strings import offsets_of
 from headrace.schemes.json import scanning
-from headrace.schemes.json.runs import ranges, repeats
+from headrace.schemes.json.runs import bounds_of, ranges, repeats
 from headrace.schemes.json.scanning import (
     ARRAY,
     ARRAY_END,
@@ -237,6 +237,6 @@ def _by_level(chosen: np.ndarray, depths: np.ndarray) -> np.ndarray:
 
 def _spread(texts: pa.StringArray, present: np.ndarray) -> pa.StringArray:
     """The texts at the places that are present, and NULL at the others."""
-    offsets = offsets_of(texts).take(np.append(0, np.cumsum(present)))
+    offsets = offsets_of(texts).take(bounds_of(present))
     buffers = [pa.py_buffer(bits.pack(present)), pa.py_buffer(offsets), texts.buffers()[2]]
     return pa.Array.from_buffers(pa.string(), len(present), buffers)

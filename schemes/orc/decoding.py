@@ -80,13 +80,13 @@ def _origin(streams: Streams, tail: Tail) -> Origin:
 
 def _has_valid_dictionary(streams: Streams, column: Column, most_entries: int) -> bool:
     encoding = streams.stripe_footer.encodings[column.id]
-    version = {Encoding.DICTIONARY: 1, Encoding.DICTIONARY_V2: 2}.get(encoding.kind)
-    if not version or encoding.dictionary_size > most_entries:
+    if encoding.kind not in proto.DICTIONARY_ENCODINGS or encoding.dictionary_size > most_entries:
         return False
     entries, lengths = (
         streams.compression.decompress(streams.data[column.id, kind])
         for kind in (StreamKind.DICTIONARY_DATA, StreamKind.LENGTH)
     )
+    version = runs.version_of(encoding.kind)
     ends = accumulate(runs.lengths(lengths, encoding.dictionary_size, version), initial=0)
     try:
         for start, end in pairwise(ends):

@@ -45,15 +45,13 @@ def check_streams(
             continue
         own = parse_statistics(statistics, column)
         encoding = streams.stripe_footer.encodings[column.id]
-        numbers = _Numbers(
-            stored, compression, 2 if encoding.kind >= Encoding.DIRECT_V2 else 1, tail
-        )
+        numbers = _Numbers(stored, compression, runs.version_of(encoding.kind), tail)
         count = own.values if column.is_listed else streams.rows
         if column.kind == Kind.DECIMAL:
             if count > _SLACK or not numbers.are_scales(count):
                 raise ValueError(f'column "{column.name}" has impossible scales')
             continue
-        if encoding.kind in (Encoding.DICTIONARY, Encoding.DICTIONARY_V2):
+        if encoding.kind in proto.DICTIONARY_ENCODINGS:
             count = encoding.dictionary_size
         stated = own.strings.sum + own.binaries.sum
         stated += sum(parse_statistics(statistics, child).values for child in column.children)

@@ -55,6 +55,7 @@ class Calendar(IntEnum):
     PROLEPTIC = 2
 
 
+DICTIONARY_ENCODINGS = (Encoding.DICTIONARY, Encoding.DICTIONARY_V2)
 JAVA_WRITER = 0
 CPP_WRITER = 1
 

@@ -11,9 +11,16 @@ from itertools import accumulate
 
 import numpy as np
 
+from headrace.schemes.orc.proto import Encoding
+
 _WIDTHS = (*range(1, 25), 26, 28, 30, 32, 40, 48, 56, 64)
 _SHORT_REPEAT, _DIRECT, _PATCHED_BASE, _DELTA = range(4)
 _WORD = (1 << 64) - 1
+
+
+def version_of(encoding: int) -> int:
+    """Of the runs of integers in a column with that encoding."""
+    return 2 if encoding >= Encoding.DIRECT_V2 else 1
 
 
 def drop_integers(data: bytes, count: int, signed: bool, version: int) -> bytes:

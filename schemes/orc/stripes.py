@@ -10,7 +10,7 @@ from headrace.schemes.orc.columns import TEXT_KINDS, TIMESTAMP_KINDS, Column
 from headrace.schemes.orc.compression import HEADER_BYTES, NONE, Bytes, Compression
 from headrace.schemes.orc.decoding import DATA_STREAMS
 from headrace.schemes.orc.fetching import Fetcher, Range
-from headrace.schemes.orc.proto import Encoding, Kind, StreamKind
+from headrace.schemes.orc.proto import Kind, StreamKind
 
 Key = tuple[int, int]  # A column's number and a stream's kind.
 
@@ -64,7 +64,7 @@ def positioned_streams(kind: int, encoding: int, has_nulls: bool) -> dict[int, i
 
 def _codings(kind: int, encoding: int, has_nulls: bool) -> dict[int, _Coding]:
     codings = _CODINGS[kind]
-    if encoding in (Encoding.DICTIONARY, Encoding.DICTIONARY_V2):
+    if encoding in proto.DICTIONARY_ENCODINGS:
         codings = {_DATA: _Coding.UNSIGNED}
     return {StreamKind.PRESENT: _Coding.BITS, **codings} if has_nulls else codings
 
@@ -194,5 +194,5 @@ class OpenStripe:
             return runs.drop_bits(data, *skips)
         if coding is _Coding.BYTES:
             return runs.drop_bytes(data, skips[0])
-        version = 2 if self.footer.encodings[column.id].kind >= Encoding.DIRECT_V2 else 1
+        version = runs.version_of(self.footer.encodings[column.id].kind)
         return runs.drop_integers(data, skips[0], coding is _Coding.SIGNED, version)
